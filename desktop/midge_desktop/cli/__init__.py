@@ -1,0 +1,56 @@
+"""The `midge` command.
+
+Each subcommand is the module of that name, with `configure(parser)` and `run(args)`. Only the
+chosen one is imported.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from midge import MidgeError
+
+COMMANDS = {
+    "train": "train a model on labelled data",
+    "evaluate": "measure a model on labelled data",
+    "predict": "run a model on the desktop, in an emulator or on a board",
+    "summary": "describe a model, layer by layer",
+    "split": "split data into training, validation and test files",
+    "prune": "remove the least useful neurons and filters",
+    "quantize": "convert a model to int8",
+    "dequantize": "convert an int8 model to float32",
+    "convert": "convert between model formats",
+    "compile": "turn a model into machine code for one core",
+    "profile": "report a compiled model's cycles, RAM and flash",
+    "deploy": "compile for the connected board, copy, and check there",
+    "board": "start a virtual MicroPython board",
+}
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="midge", description="Neural networks that run and keep learning on MicroPython."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, purpose in COMMANDS.items():
+        command = commands.add_parser(name, help=purpose, description=purpose)
+        if words[:1] == [name]:
+            module = import_module(f"{__name__}.{name}")
+            module.configure(command)
+            command.set_defaults(run=module.run)
+    args = parser.parse_args(words)
+    try:
+        args.run(args)
+    except MidgeError as error:
+        print(f"midge: {error}", file=sys.stderr)
+        return 1
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        print(f"midge: {place}{error.strerror or error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    return 0

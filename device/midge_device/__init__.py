@@ -1,0 +1,1 @@
+"""Sensor drivers, capture and guided personalisation. MicroPython only."""

@@ -1,0 +1,122 @@
+"""The envelope of every midge file: tagged, aligned, checksummed sections.
+
+docs/file-format.md specifies the bytes. Sections are read and checked one at a time, so a
+board never needs the whole file in RAM.
+"""
+
+import struct
+from binascii import crc32
+
+from midge import MidgeError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+_MAGIC = b"MIDG"
+_VERSION = 1
+_HEADER = "<4sHHII"  # magic, version, section count, file size, CRC-32 of the table
+_ENTRY = "<4sIII"  # tag, offset, size, CRC-32 of the section and its padding
+_RECORD_BYTES = 16  # of a header or an entry
+_ALIGNMENT = 8
+
+
+class Container:
+    """An open file, or a buffer read in place. `fingerprint` identifies its whole content."""
+
+    def __init__(self, source: "Any") -> None:
+        self.path: "str | None" = None
+        self._file: "Any" = None
+        if isinstance(source, str) or hasattr(source, "__fspath__"):
+            self.path = str(source)
+            self._file = open(source, "rb")  # noqa: SIM115 (closed by __exit__)
+            self._size = self._file.seek(0, 2)
+        else:
+            self._buffer = memoryview(source)
+            self._size = len(self._buffer)
+        try:
+            self._read_table()
+        except Exception:
+            self.close()
+            raise
+
+    def __enter__(self) -> "Container":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+    def find(self, tag: bytes) -> int:
+        """The number of the first section with this tag, or -1."""
+        for index in range(self.count):
+            if self.entry(index)[0] == tag:
+                return index
+        return -1
+
+    def entry(self, index: int) -> "tuple[bytes, int, int, int]":
+        """A section's tag, offset, size and checksum."""
+        if not 0 <= index < self.count:
+            raise self.damaged("a section is missing")
+        return struct.unpack_from(_ENTRY, self._table, index * _RECORD_BYTES)
+
+    def read(self, index: int, into: "Any" = None) -> "Any":
+        """A section's checked bytes.
+
+        From a file they go to a new bytearray, or to the start of the bytearray `into`.
+        From a buffer they are a view of it.
+        """
+        _, offset, size, checksum = self.entry(index)
+        data = self._bytes(offset, size, into)
+        if crc32(self._bytes(offset + size, -size % _ALIGNMENT), crc32(data)) != checksum:
+            raise self.damaged("wrong checksum")
+        return data
+
+    def damaged(self, cause: str) -> MidgeError:
+        """The error to raise for content that makes no sense."""
+        return MidgeError("%s is damaged (%s): copy it again" % (self.path or "the model", cause))
+
+    def _read_table(self) -> None:
+        name = self.path or "the buffer"
+        if self._size < _RECORD_BYTES or bytes(self._bytes(0, 4)) != _MAGIC:
+            raise MidgeError("%s is not a .midge file: make one with `midge convert`" % name)
+        header = struct.unpack(_HEADER, self._bytes(0, _RECORD_BYTES))
+        _, version, self.count, size, self.fingerprint = header
+        if version != _VERSION:
+            raise MidgeError("%s has format version %d: upgrade midge" % (name, version))
+        if size != self._size:
+            raise self.damaged("%d bytes instead of %d" % (self._size, size))
+        self._table = self._bytes(_RECORD_BYTES, self.count * _RECORD_BYTES)
+        if crc32(self._table) != self.fingerprint:
+            raise self.damaged("wrong checksum")
+
+    def _bytes(self, offset: int, size: int, into: "Any" = None) -> "Any":
+        if offset + size > self._size:
+            raise self.damaged("it ends too early")
+        if not self._file:
+            return self._buffer[offset : offset + size]
+        data = bytearray(size) if into is None else memoryview(into)[:size]
+        self._file.seek(offset)
+        self._file.readinto(data)
+        return data
+
+
+def write(stream: "Any", sections: "Sequence[tuple[bytes, Any]]") -> int:
+    """Write (tag, bytes) pairs as a container, and return its fingerprint."""
+    table = bytearray()
+    offset = _RECORD_BYTES * (1 + len(sections))
+    for tag, data in sections:
+        padding = bytes(-len(data) % _ALIGNMENT)
+        table += struct.pack(_ENTRY, tag, offset, len(data), crc32(padding, crc32(data)))
+        offset += len(data) + len(padding)
+    fingerprint = crc32(table)
+    stream.write(struct.pack(_HEADER, _MAGIC, _VERSION, len(sections), offset, fingerprint))
+    stream.write(table)
+    for _, data in sections:
+        stream.write(data)
+        stream.write(bytes(-len(data) % _ALIGNMENT))
+    return fingerprint
