@@ -1,0 +1,1 @@
+"""The layers, one module per family. Importing this package loads none of them."""

@@ -1,0 +1,158 @@
+"""Convolutions over images (height, width, channels) and sequences (steps, channels)."""
+
+from midge import checks
+from midge.arrays import backend, size_of
+from midge.layers.kernel import KernelLayer
+from midge.layers.window import Window, checked_padding, per_axis
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+    from midge.arrays import Array, Shape
+    from midge.graph import Run
+    from midge.layers.base import Gradients
+
+_OPTIONS = ("kernel_size", "strides", "padding", "dilation_rate", "activation", "use_bias")
+
+
+class Convolution(KernelLayer):
+    """The window that ordinary and depthwise convolutions share."""
+
+    rank = 2
+
+    def _set_window(self, size: "Any", strides: "Any", padding: "Any", dilation: "Any") -> None:
+        self.kernel_size = per_axis("kernel_size", size, self.rank)
+        self.strides = per_axis("strides", strides, self.rank)
+        self.padding = checked_padding(padding, self.rank)
+        self.dilation_rate = per_axis("dilation_rate", dilation, self.rank)
+
+    @property
+    def workspace(self) -> int:
+        w = self.window
+        return size_of(self.output_shape) + w.gathered + w.padded_h * w.padded_w * w.channels
+
+    def _shape(self) -> "Shape":
+        self.window = Window(
+            self.input_shape, self.kernel_size, self.strides, self.dilation_rate, self.padding
+        )
+        kernel = self._kernel_shape()
+        self.macs = self.window.out_h * self.window.out_w * size_of(kernel)
+        return self.window.output_shape(kernel[self.channel_axis])
+
+
+class Conv2D(Convolution):
+    """The kernel is (filters, kernel height * kernel width * input channels)."""
+
+    options = ("filters",) + _OPTIONS
+
+    def __init__(
+        self,
+        filters: int,
+        kernel_size: "Any",
+        strides: "Any" = 1,
+        padding: "Any" = "valid",
+        dilation_rate: "Any" = 1,
+        activation: "str | None" = None,
+        use_bias: bool = True,
+        **common: "Any",
+    ) -> None:
+        super().__init__(activation, use_bias, **common)
+        self.filters = checks.whole("filters", filters)
+        self._set_window(kernel_size, strides, padding, dilation_rate)
+
+    def _kernel_shape(self) -> "tuple[int, int]":
+        return self.filters, self.window.taps * self.window.channels
+
+    def _fans(self, shape: "Shape") -> "tuple[int, int]":
+        return shape[1], self.window.taps * self.filters
+
+    def forward(self, run: "Run", *inputs: "Array") -> "tuple[Array, Any]":
+        patches = backend.patches(inputs[0], self.window)
+        return self._affine(patches), patches
+
+    def backward(
+        self, memo: "Any", dy: "Array", gradients: "Gradients", propagate: bool
+    ) -> "Sequence[Array]":
+        dy = dy.reshape((-1, self.filters))
+        self._affine_gradients(memo, dy, gradients)
+        if not propagate:
+            return ()
+        return (backend.sum_patches(backend.dot(dy, self.float_weight("kernel")), self.window),)
+
+
+class Conv1D(Conv2D):
+    rank = 1
+
+
+class DepthwiseConv2D(Convolution):
+    """Filters each channel by itself, `depth_multiplier` times.
+
+    The kernel is (kernel height * kernel width, outputs). Output c * depth_multiplier + m reads
+    channel c.
+    """
+
+    options = _OPTIONS + ("depth_multiplier",)
+    channel_axis = 1
+
+    def __init__(
+        self,
+        kernel_size: "Any",
+        strides: "Any" = 1,
+        padding: "Any" = "valid",
+        depth_multiplier: int = 1,
+        dilation_rate: "Any" = 1,
+        activation: "str | None" = None,
+        use_bias: bool = True,
+        **common: "Any",
+    ) -> None:
+        super().__init__(activation, use_bias, **common)
+        self.depth_multiplier = checks.whole("depth_multiplier", depth_multiplier)
+        self._set_window(kernel_size, strides, padding, dilation_rate)
+
+    def _kernel_shape(self) -> "tuple[int, int]":
+        return self.window.taps, self.window.channels * self.depth_multiplier
+
+    def _fans(self, shape: "Shape") -> "tuple[int, int]":
+        return shape[0], shape[0] * self.depth_multiplier
+
+    def forward(self, run: "Run", *inputs: "Array") -> "tuple[Array, Any]":
+        kernel = self.float_weight("kernel")
+        taps = backend.taps(inputs[0], self.window, 0.0)
+        y = self._repeated(taps[0]) * kernel[0]
+        for index in range(1, len(taps)):
+            y += self._repeated(taps[index]) * kernel[index]
+        if self.use_bias:
+            y += self.float_weight("bias")
+        return y, taps
+
+    def backward(
+        self, memo: "Any", dy: "Array", gradients: "Gradients", propagate: bool
+    ) -> "Sequence[Array]":
+        kernel = self.float_weight("kernel")
+        dy = dy.reshape((-1, kernel.shape[1]))
+        if gradients:
+            if gradients["kernel"] is None:
+                gradients["kernel"] = backend.zeros(kernel.shape)
+            for index, tap in enumerate(memo):
+                gradients["kernel"][index] = backend.column_sums(self._repeated(tap) * dy)
+        if "bias" in gradients:
+            gradients["bias"] = backend.column_sums(dy, gradients["bias"])
+        if not propagate:
+            return ()
+        parts = [self._merged(dy * kernel[index]) for index in range(len(memo))]
+        return (backend.sum_taps(parts, self.window),)
+
+    def _repeated(self, tap: "Array") -> "Array":
+        """Each channel once per output that reads it."""
+        if self.depth_multiplier == 1:
+            return tap
+        copies = tap.reshape((-1, 1)) + backend.zeros((1, self.depth_multiplier))
+        return copies.reshape((len(tap), -1))
+
+    def _merged(self, dy: "Array") -> "Array":
+        """The transpose of `_repeated`."""
+        if self.depth_multiplier == 1:
+            return dy
+        return backend.row_sums(dy.reshape((-1, self.depth_multiplier))).reshape((len(dy), -1))

@@ -1,0 +1,135 @@
+"""The maximum, minimum or average of each channel under a window, or over the whole input."""
+
+from midge import MidgeError
+from midge.arrays import backend, np, size_of
+from midge.layers.base import Layer
+from midge.layers.window import Window, checked_padding, per_axis
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+    from midge.arrays import Array, Shape
+    from midge.graph import Run
+    from midge.layers.base import Gradients
+
+
+class Pool(Layer):
+    """Padding takes no part in the result. On a tie the first pixel gets the gradient."""
+
+    options: "tuple[str, ...]" = ("pool_size", "strides", "padding")
+    kind = ""
+    rank = 2
+    is_global = False
+
+    def __init__(
+        self, pool_size: "Any" = 2, strides: "Any" = None, padding: "Any" = "valid", **common: "Any"
+    ) -> None:
+        super().__init__(**common)
+        self.pool_size = per_axis("pool_size", pool_size, self.rank)
+        self.strides = per_axis("strides", pool_size if strides is None else strides, self.rank)
+        self.padding = checked_padding(padding, self.rank)
+
+    @property
+    def workspace(self) -> int:
+        w = self.window
+        return size_of(self.output_shape) + w.gathered + w.padded_h * w.padded_w * w.channels
+
+    def _shape(self) -> "Shape":
+        if self.is_global and len(self.input_shape) == self.rank + 1:
+            self.pool_size = self.strides = self.input_shape[:-1]
+        w = Window(self.input_shape, self.pool_size, self.strides, (1, 1), self.padding)
+        if max(w.pad_top, w.pad_bottom) >= w.kernel_h or max(w.pad_left, w.pad_right) >= w.kernel_w:
+            raise MidgeError("a window would hold only padding: pad by less than pool_size")
+        self.window = w
+        return (w.channels,) if self.is_global else w.output_shape(w.channels)
+
+    def forward(self, run: "Run", *inputs: "Array") -> "tuple[Array, Any]":
+        if self.kind == "average":
+            taps = backend.taps(inputs[0], self.window, 0.0)
+            return self._divided(sum(taps[1:], taps[0])), None
+        pick, padding = (np.maximum, "-inf") if self.kind == "max" else (np.minimum, "inf")
+        taps = backend.taps(inputs[0], self.window, float(padding))
+        y = taps[0]
+        for tap in taps[1:]:
+            y = pick(y, tap)
+        return y, (taps, y)
+
+    def backward(
+        self, memo: "Any", dy: "Array", gradients: "Gradients", propagate: bool
+    ) -> "Sequence[Array]":
+        dy = dy.reshape((-1, self.window.channels))
+        if self.kind == "average":
+            return (backend.sum_taps([self._divided(dy)] * self.window.taps, self.window),)
+        taps, y = memo
+        parts = []
+        for tap in taps[:-1]:
+            parts.append(dy * (tap == y))
+            dy = dy - parts[-1]
+        return (backend.sum_taps(parts + [dy], self.window),)
+
+    def _divided(self, sums: "Array") -> "Array":
+        """Divide each output pixel by the number of real pixels under its window."""
+        w = self.window
+        if (w.padded_h, w.padded_w) == (w.height, w.width):
+            return sums / w.taps
+        taps = backend.taps(backend.zeros((1, size_of(self.input_shape))) + 1.0, w, 0.0)
+        counts = sum(taps[1:], taps[0]).reshape((1, -1))
+        return (sums.reshape((-1, counts.size)) / counts).reshape(sums.shape)
+
+
+class GlobalPool(Pool):
+    options = ()
+    is_global = True
+
+    def __init__(self, **common: "Any") -> None:
+        super().__init__(1, 1, "valid", **common)
+
+
+class MaxPool2D(Pool):
+    kind = "max"
+
+
+class MaxPool1D(MaxPool2D):
+    rank = 1
+
+
+class GlobalMaxPool2D(GlobalPool):
+    kind = "max"
+
+
+class GlobalMaxPool1D(GlobalMaxPool2D):
+    rank = 1
+
+
+class MinPool2D(Pool):
+    kind = "min"
+
+
+class MinPool1D(MinPool2D):
+    rank = 1
+
+
+class GlobalMinPool2D(GlobalPool):
+    kind = "min"
+
+
+class GlobalMinPool1D(GlobalMinPool2D):
+    rank = 1
+
+
+class AveragePool2D(Pool):
+    kind = "average"
+
+
+class AveragePool1D(AveragePool2D):
+    rank = 1
+
+
+class GlobalAveragePool2D(GlobalPool):
+    kind = "average"
+
+
+class GlobalAveragePool1D(GlobalAveragePool2D):
+    rank = 1

@@ -1,0 +1,105 @@
+"""Losses, their gradients, and the targets that they compare with."""
+
+from midge import MidgeError, activations, samples
+from midge.arrays import backend, np, size_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from midge.arrays import Array
+    from midge.model import Model
+
+_TINY = 1e-12  # keeps the logarithm of a probability that has rounded to 0 finite
+_LINKS = {"cross_entropy": "softmax", "binary_cross_entropy": "sigmoid"}
+
+
+def target_rows(model: "Model", targets: "Any", rows: int) -> "Array":
+    """Class indices, labels or wanted outputs, as a matrix like the model's output."""
+    size, classes = size_of(model.output_shape), model.output_shape[-1]
+    if isinstance(targets, (str, int, float)):
+        targets = [targets]
+    if isinstance(targets, (list, tuple)) and targets and isinstance(targets[0], str):
+        targets = [_label_index(model, label) for label in targets]
+    t = samples.numbers("the target", targets)
+    if t.size == rows * size:
+        if model.loss in _LINKS and not 0 <= np.min(t) <= np.max(t) <= 1:
+            raise MidgeError("%s needs targets from 0 to 1" % model.loss)
+    elif t.size * classes == rows * size:
+        try:
+            t = backend.one_hot(t, classes)
+        except ValueError:
+            raise MidgeError("a class must be a whole number from 0 to %d" % (classes - 1))
+    else:
+        raise MidgeError(
+            "%d target values do not fit %d outputs of shape %r: give each a class or %d values"
+            % (t.size, rows, model.output_shape, size)
+        )
+    return t.reshape((rows, size))
+
+
+def weight_rows(weights: "Any", rows: int) -> "Array":
+    """The user's factor for each row's loss as one column, or None."""
+    if weights is None:
+        return None
+    weights = samples.numbers("the weights", weights)
+    if weights.size != rows or np.min(weights) < 0:
+        raise MidgeError("the weights must be %d numbers, one per target, none negative" % rows)
+    return weights.reshape((rows, 1))
+
+
+def _label_index(model: "Model", label: str) -> int:
+    if not model.labels or label not in model.labels:
+        raise MidgeError("unknown label %r: the model's labels are %r" % (label, model.labels))
+    return model.labels.index(label)
+
+
+def measure(
+    model: "Model", y: "Array", t: "Array", row_weights: "Array"
+) -> "tuple[float, Array, bool]":
+    """The loss averaged over rows, its gradient, and whether that is at the head's logits.
+
+    Otherwise the gradient is at y. A linear head's outputs count as logits.
+    """
+    rows, head = len(y), model.head
+    classes = head.output_shape[-1]
+    if y.shape[1] != classes:
+        y, t = y.reshape((-1, classes)), t.reshape((-1, classes))
+    link = _LINKS.get(model.loss)
+    at_logits = head.activation in (link, "linear") and not head.activates_itself
+    if link and at_logits and head.activation == "linear":
+        y = activations.activate(link, y)
+    gradient = y - t
+    if link is None:
+        losses = gradient * gradient * 0.5
+    elif link == "softmax":
+        losses = np.log(y + _TINY) * t
+        if not at_logits:
+            gradient = -t / (y + _TINY)
+    else:
+        losses = np.log(y + _TINY) * t + np.log((1.0 - y) + _TINY) * (1.0 - t)
+        if not at_logits:
+            gradient /= y * (1.0 - y) + _TINY
+    if model.class_weights is not None:
+        weights = _class_weights(model, t)
+        losses *= weights
+        gradient *= weights
+    if row_weights is not None:
+        losses = losses.reshape((rows, -1)) * row_weights
+        gradient = gradient.reshape((rows, -1)) * row_weights
+    if rows > 1:
+        gradient *= 1 / rows
+    return backend.total(losses) / (-rows if link else rows), gradient, at_logits
+
+
+def _class_weights(model: "Model", t: "Array") -> "Array":
+    """The weight of each row's class. A single output has two classes."""
+    weights = samples.numbers("class_weights", model.class_weights)
+    classes = max(t.shape[1], 2)
+    if weights.shape != (classes,) or np.min(weights) < 0:
+        raise MidgeError("class_weights must be %d numbers, none negative" % classes)
+    if t.shape[1] == 1:
+        return t * weights[1] + (1.0 - t) * weights[0]
+    if model.loss == "binary_cross_entropy":  # outputs are independent: weigh their positives
+        return t * weights + (1.0 - t)
+    return backend.row_sums(t * weights)

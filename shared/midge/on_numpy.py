@@ -1,0 +1,198 @@
+"""The array primitives under numpy. `on_ulab` has the same names."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+if TYPE_CHECKING:
+    from midge.arrays import Array, Shape
+    from midge.layers.window import Window
+
+__all__ = ["np"]
+
+FLOAT: Any = np.float32
+EXACT_INTEGERS = True  # int8 layers run through midge.integer
+BATCH_VALUES = 1 << 22  # a large batch is predicted in pieces of about this much workspace
+
+# The engine looks for overflow itself, and reports it as an error.
+quiet = np.errstate(all="ignore")
+
+
+class Random:
+    def __init__(self, seed: int) -> None:
+        self._generator = np.random.default_rng(seed)
+
+    def uniform(self, shape: "Shape") -> "Array":
+        """Values from 0 up to 1."""
+        return self._generator.random(shape, np.float32).astype(FLOAT, copy=False)
+
+
+# Conversions
+
+
+def zeros(shape: "Shape") -> "Array":
+    return np.zeros(shape, FLOAT)
+
+
+def floats(values: Any) -> "Array":
+    """Any numbers as a dense float array, which may share their memory."""
+    array = np.asarray(memoryview(values) if isinstance(values, bytes) else values)
+    if array.dtype.kind not in "fiub":
+        raise TypeError("not numbers")
+    return np.ascontiguousarray(array, FLOAT)
+
+
+def shaped(x: "Array", shape: "Shape") -> "Array":
+    """A result in the shape that the user expects."""
+    return x.reshape(shape)
+
+
+def fill(out: Any, x: "Array") -> None:
+    """Copy a result into the user's array or buffer."""
+    target = out if isinstance(out, np.ndarray) else np.asarray(memoryview(out))
+    if target.dtype == np.uint8 and x.dtype == np.int8:
+        target = target.view(np.int8)
+    if target.dtype.kind != x.dtype.kind:
+        raise TypeError("wrong type")
+    target[...] = x.reshape(target.shape)
+
+
+def tensor(values: Any) -> "Array":
+    """A copy of some weights: int8 and int32 arrays keep their type, the rest become float."""
+    if getattr(values, "dtype", None) in (np.int8, np.int32):
+        return np.array(values, order="C", ndmin=1)
+    return floats(values).copy()
+
+
+def describe(x: "Array") -> "tuple[str, Shape]":
+    """A weight's type in the file, and its shape."""
+    return "float32" if x.dtype.kind == "f" else x.dtype.name, x.shape
+
+
+def decode(data: Any, kind: str, shape: "Shape") -> "Array":
+    """A weight over little-endian bytes, without a copy."""
+    return np.frombuffer(data, np.dtype(kind).newbyteorder("<")).reshape(shape)
+
+
+def encode(x: "Array") -> Any:
+    return x.astype(np.dtype(describe(x)[0]).newbyteorder("<"), copy=False).tobytes()
+
+
+# Arithmetic
+
+
+def finite(x: "Array") -> bool:
+    return math.isfinite(np.vdot(x, x)) or bool(np.isfinite(x).all())
+
+
+def squared_norm(x: "Array") -> float:
+    return float(np.vdot(x, x))
+
+
+def total(x: "Array") -> float:
+    return float(np.add.reduce(x, None))
+
+
+def scale_into(out: "Array", x: "Array", factor: float) -> None:
+    np.multiply(x, factor, out)
+
+
+def divide_into(x: "Array", divisor: "Array") -> None:
+    """Replace `divisor` with x / divisor."""
+    np.divide(x, divisor, divisor)
+
+
+def dot(a: "Array", b: "Array", out: "Array" = None) -> "Array":
+    """The matrix product. Here and below, `out` is an offer of memory: use the result."""
+    return np.dot(a, b, out)
+
+
+def column_sums(x: "Array", out: "Array" = None) -> "Array":
+    return np.dot(np.ones(len(x), x.dtype), x, out)
+
+
+def row_sums(x: "Array") -> "Array":
+    """One column."""
+    return np.add.reduce(x, 1, keepdims=True)
+
+
+def row_maxima(x: "Array") -> "Array":
+    return np.maximum.reduce(x, 1, keepdims=True)
+
+
+def relu(x: "Array") -> "Array":
+    return np.maximum(x, 0.0)
+
+
+def one_hot(labels: "Array", classes: int) -> "Array":
+    """A row per label. Raises ValueError unless all are whole numbers below `classes`."""
+    rows = labels.reshape(-1, 1) == np.arange(classes, dtype=FLOAT)
+    if np.count_nonzero(rows) != len(rows):
+        raise ValueError("not a label")
+    return rows.astype(FLOAT)
+
+
+def gradient_memory(shapes: "Sequence[Shape]") -> "tuple[Array, list[Array]]":
+    """One flat array and a view of it per shape, so that an optimiser makes few calls."""
+    ends = np.cumsum([math.prod(shape) for shape in shapes])
+    flat = zeros((ends[-1],))
+    return flat, [part.reshape(shape) for part, shape in zip(np.split(flat, ends[:-1]), shapes)]
+
+
+# Moving values about
+
+
+def permute(x: "Array", shape: "Shape", axes: "Shape") -> "Array":
+    """Reorder the axes of each row, which holds a tensor of this shape."""
+    moved = x.reshape(-1, *shape).transpose(0, *(axis + 1 for axis in axes))
+    return np.ascontiguousarray(moved).reshape(len(x), -1)
+
+
+def patches(x: "Array", window: "Window") -> "Array":
+    """A row per output pixel, of the values under the window in h, w, c order."""
+    return _windows(_padded(x, window, 0.0), window).reshape(-1, window.taps * window.channels)
+
+
+def sum_patches(rows: "Array", window: "Window") -> "Array":
+    """The transpose of `patches`: add each value to the pixel that it came from."""
+    w = window
+    return sum_taps(rows.reshape(-1, w.taps, w.channels).transpose(1, 0, 2), window)
+
+
+def taps(x: "Array", window: "Window", padding: float) -> "list[Array]":
+    """For each place in the window, what it sees: a row of channels per output pixel."""
+    moved = _windows(_padded(x, window, padding), window).transpose(3, 4, 0, 1, 2, 5)
+    return list(np.ascontiguousarray(moved).reshape(window.taps, -1, window.channels))
+
+
+def sum_taps(parts: "Sequence[Array]", window: "Window") -> "Array":
+    """The transpose of `taps`."""
+    w = window
+    count = len(parts[0]) // (w.out_h * w.out_w)
+    image = zeros((count, w.padded_h, w.padded_w, w.channels))
+    windows = _windows(image, w)
+    for tap, part in enumerate(parts):
+        target = windows[:, :, :, tap // w.kernel_w, tap % w.kernel_w]
+        target += part.reshape(target.shape)
+    inside = image[:, w.pad_top : w.pad_top + w.height, w.pad_left : w.pad_left + w.width]
+    return np.ascontiguousarray(inside).reshape(count, -1)
+
+
+def _padded(x: "Array", w: "Window", padding: float) -> "Array":
+    image = x.reshape(-1, w.height, w.width, w.channels)
+    if (w.padded_h, w.padded_w) == (w.height, w.width):
+        return image
+    padded = np.full((len(x), w.padded_h, w.padded_w, w.channels), padding, x.dtype)
+    padded[:, w.pad_top : w.pad_top + w.height, w.pad_left : w.pad_left + w.width] = image
+    return padded
+
+
+def _windows(image: "Array", w: "Window") -> "Array":
+    """A view with axes sample, output row and column, kernel row and column, channel."""
+    sample, row, column, channel = image.strides
+    steps = (row * w.stride_h, column * w.stride_w, row * w.dilation_h, column * w.dilation_w)
+    shape = (len(image), w.out_h, w.out_w, w.kernel_h, w.kernel_w, w.channels)
+    return as_strided(image, shape, (sample, *steps, channel))
