@@ -1,0 +1,81 @@
+"""Putting a take together from the lines that midge_device.stream sends."""
+
+from binascii import crc_hqx
+
+import numpy as np
+from numpy.typing import NDArray
+
+from midge_desktop.recording.store import PAUSE, Sensor, Take
+
+_HEADER_VALUES = 3
+_CHECKSUM_BYTES = 3
+
+
+class TakeBuilder:
+    """Collects one take, which may be several captures with pauses between them."""
+
+    def __init__(self, label: str, sensor: Sensor) -> None:
+        self.label = label
+        self.sensor = sensor
+        self.frames = 0
+        self.lost = 0
+        self.damaged_lines = 0
+        self.lead_off = 0
+        self._blocks: list[NDArray[np.signedinteger]] = []
+        self._runs: list[tuple[int, int, int]] = []
+        self._next: int | None = None  # the position that would follow on without a gap
+        self._limit = 0
+
+    def begin_capture(self, frames: int) -> None:
+        """The board is about to send so many frames, numbered afresh."""
+        self._next = None
+        self._limit = frames
+
+    def add(self, line: bytes) -> None:
+        """Take a line without its newline. A damaged one becomes a gap of the right length."""
+        values = _decode(line)
+        channels = self.sensor.channels
+        if len(values) <= _HEADER_VALUES or (len(values) - _HEADER_VALUES) % channels:
+            self.damaged_lines += 1
+            return
+        sent, lost, lead_off = values[:_HEADER_VALUES]
+        steps = np.array(values[_HEADER_VALUES:]).reshape(-1, channels)[: self._limit - sent]
+        position = sent + lost
+        gap = position - (self._next or 0)
+        if gap < 0 or sent >= self._limit:  # damage that the checksum missed
+            self.damaged_lines += 1
+            return
+        if self._next is None:
+            self._runs.append((self.frames, PAUSE if self._runs else 0, lead_off))
+        elif gap or lead_off != self.lead_off:
+            self._runs.append((self.frames, gap, lead_off))
+            self.lost += gap
+        self._blocks.append(steps.cumsum(axis=0).astype(self.sensor.typecode))  # wraps, as sent
+        self._next = position + len(steps)
+        self.frames += len(steps)
+        self.lead_off = lead_off
+
+    def latest(self, lines: int) -> NDArray[np.signedinteger]:
+        """The counts of the last few lines."""
+        return np.concatenate(self._blocks[-lines:])
+
+    def take(self) -> Take:
+        return Take(self.label, self.sensor, np.concatenate(self._blocks), np.array(self._runs))
+
+
+def _decode(line: bytes) -> list[int]:
+    """A line's numbers, or none if its checksum is wrong."""
+    body = line[:-_CHECKSUM_BYTES]
+    crc = crc_hqx(body, 0xFFFF)
+    if line[-_CHECKSUM_BYTES:] != bytes(0x40 | crc >> shift & 0x3F for shift in (0, 6, 12)):
+        return []
+    values = []
+    value = shift = 0
+    for byte in body:
+        if byte & 0x80:
+            value |= (byte & 0x7F) << shift
+            shift += 7
+        else:
+            values.append(value + (((byte & 0x1F) - (byte & 0x20)) << shift))
+            value = shift = 0
+    return values

@@ -1,0 +1,123 @@
+"""Giving a virtual board a SIMULATED sensor."""
+
+import argparse
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from midge import MidgeError
+from midge_desktop.files import replacing
+from midge_desktop.recording import store, wiring
+
+_MARK = "# SIMULATED sensor, written by `midge board --sensor`: no hardware is involved.\n"
+_REPLAY_FILE = "replay.f32"
+_CHANNELS = {"ads1298": 8, "iis3dwb": 3}
+_AMPLITUDE = {"ads1298": 1e-3, "iis3dwb": 1.0}  # of the made-up signal, in volts and g
+
+Signals = Mapping[str, NDArray[np.floating]]  # by label: (frames, channels), in volts or g
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    """The options of `midge board` that `apply_options` reads."""
+    parser.add_argument("--sensor", choices=wiring.CHIPS, help="wire a SIMULATED chip to the board")
+    parser.add_argument(
+        "--replay",
+        type=Path,
+        metavar="FILE",
+        help="the chip's signal: a recording, or a .npy of volts or g (default: a made-up one)",
+    )
+
+
+def apply_options(args: argparse.Namespace) -> None:
+    """Equip `args.folder` as asked, before its board starts."""
+    if args.sensor is None:
+        if args.replay:
+            raise MidgeError("--replay needs a chip to play through: add --sensor")
+        return
+    signals, settings = read_replay(args.replay, args.sensor) if args.replay else (None, None)
+    equip(args.folder, args.sensor, signals, settings, architecture=None if args.ulab else "x64")
+
+
+def equip(
+    folder: Path,
+    chip: str,
+    signals: Signals | None = None,
+    settings: Mapping[str, object] | None = None,
+    *,
+    family: str = "stm32",
+    architecture: str | None = "x64",
+    real_time: bool = True,
+) -> None:
+    """Write a sensor.py, with all that it needs, into a virtual board's folder.
+
+    Signals are replayed one frame for each of the chip's. Without them a signal is made up.
+    """
+    own = folder / wiring.SENSOR_FILE
+    if own.exists() and not own.read_bytes().startswith(_MARK.encode()):
+        raise MidgeError(f"{own} is not a simulator's: move it away, or use another folder")
+    files = {}
+    if signals:
+        files[_REPLAY_FILE], channels, parts = _pack(chip, signals)
+        signal = f"Replay({_REPLAY_FILE!r}, {channels}, {parts!r})"
+        kept = {"channels": channels} if chip == "ads1298" else {"axes": "xyz"[:channels]}
+        settings = kept | dict(settings or {})
+    else:
+        signal = f"MadeUp({_CHANNELS[chip]}, {_AMPLITUDE[chip]})"
+    source = (
+        f"{_MARK}from midge_device import simulator\n"
+        f"from midge_device.simulator.{chip} import Simulated{chip.upper()}\n"
+        f"from midge_device.simulator.signals import {signal.partition('(')[0]}\n\n"
+        f"board = simulator.install({family!r}, real_time={real_time})\n"
+        f"signal = {signal}\n"
+        f"chip = board.attach(Simulated{chip.upper()}(signal), cs='CS', irq='IRQ')\n"
+        "cue = signal.cue\n\n"
+    ) + wiring.driver_source(chip, ["spi = SPI(1)"], "CS", "IRQ", settings or {})
+    files |= wiring.library_files(source, architecture)
+    files[wiring.SENSOR_FILE] = source.encode()
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(folder / name) as partial:
+            partial.write_bytes(data)
+
+
+def read_replay(path: Path, chip: str) -> tuple[Signals, dict[str, object]]:
+    """The signals of a recording or a .npy file, and the settings that play them at their rate."""
+    if not store.is_recording(path):
+        with path.open("rb") as file:
+            try:
+                return {"": np.lib.format.read_array(file, allow_pickle=False)}, {}
+            except (ValueError, EOFError, MemoryError) as error:
+                raise MidgeError(f"{path} is neither a recording nor a .npy file") from error
+    recording = store.read(path)
+    sensor = recording.sensor
+    if sensor.name != chip:
+        raise MidgeError(f"{path} was recorded with {sensor.name}, not {chip}")
+    counts: dict[str, list[NDArray[np.signedinteger]]] = {}
+    for stretch in recording.stretches():
+        counts.setdefault(stretch.label, []).append(stretch.counts)
+    if not counts:
+        raise MidgeError(f"an electrode was off throughout {path}: there is nothing to replay")
+    signals = {label: np.concatenate(parts) * sensor.scale for label, parts in counts.items()}
+    return signals, {"rate": sensor.rate} if chip == "ads1298" else {}
+
+
+def _pack(chip: str, signals: Signals) -> tuple[bytes, int, dict[str, tuple[int, int]]]:
+    """The replay file, its number of channels, and each label's place in it."""
+    arrays = [signal[:, None] if signal.ndim == 1 else signal for signal in signals.values()]
+    if not all(
+        array.ndim == 2
+        and array.size
+        and array.shape[1] == arrays[0].shape[1] <= _CHANNELS[chip]
+        and array.dtype.kind == "f"
+        and np.isfinite(array).all()
+        for array in arrays
+    ):
+        raise MidgeError(
+            f"a signal to replay must be finite floats in volts or g, shaped (frames, channels), "
+            f"with at most {_CHANNELS[chip]} channels"
+        )
+    starts = np.cumsum([0, *map(len, arrays)]).tolist()
+    parts = {label: (starts[n], len(arrays[n])) for n, label in enumerate(signals)}
+    return np.concatenate(arrays).astype("<f4").tobytes(), arrays[0].shape[1], parts

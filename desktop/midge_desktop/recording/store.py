@@ -1,0 +1,183 @@
+"""A recording on disk: a folder with one self-contained file for each take.
+
+docs/recording.md specifies the files. A take is written whole or not at all, and never again, so
+nothing that happens later can harm it.
+"""
+
+import json
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from midge import MidgeError
+from midge_desktop.files import replacing
+
+PAUSE = -1  # in place of a number of lost frames: capture was stopped, for an unknown time
+_VERSION = 1
+_TAKE_NAME = re.compile(r"take-(\d+).*\.npz")
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """Two recordings can be mixed if their sensors compare equal."""
+
+    name: str
+    channels: int
+    rate: int  # frames a second, nominally
+    scale: float  # units per count
+    unit: str
+    typecode: str  # of the blocks that Capture delivers: "h" or "i"
+    simulated: bool = False
+    true_rate: float | None = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        if self.typecode not in ("h", "i") or min(self.channels, self.rate, self.scale) <= 0:
+            raise MidgeError(
+                "a sensor needs typecode h or i, and positive channels, rate and scale"
+            )
+        # Boards differ in their floats' precision, and one sensor must be equal on all of them.
+        object.__setattr__(self, "scale", float(f"{self.scale:.6g}"))
+
+    def __str__(self) -> str:
+        return (
+            f"{'SIMULATED ' * self.simulated}{self.name}: {self.channels} x {self.rate} Hz, "
+            f"{self.scale:g} {self.unit} per count"
+        )
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Consecutive frames with one label."""
+
+    label: str
+    take: int  # index in Recording.takes: keep a take on one side of a split
+    counts: NDArray[np.signedinteger]  # (frames, channels)
+
+
+@dataclass(frozen=True)
+class Take:
+    """What was captured for one prompt."""
+
+    label: str
+    sensor: Sensor
+    counts: NDArray[np.signedinteger]  # (frames, channels), with nothing in place of lost frames
+    runs: NDArray[np.int64]  # rows of (first frame, frames lost before it or PAUSE, lead-off bits)
+
+    @property
+    def lost(self) -> int:
+        return int(self.runs[:, 1].clip(min=0).sum())
+
+    def pieces(self) -> Iterator[tuple[NDArray[np.signedinteger], int, int]]:
+        """Each run's counts, the frames lost before it, and its lead-off bits."""
+        for counts, (_, lost, lead_off) in zip(
+            np.split(self.counts, self.runs[1:, 0]), self.runs.tolist(), strict=True
+        ):
+            yield counts, lost, lead_off
+
+
+@dataclass(frozen=True)
+class Recording:
+    takes: list[Take]
+
+    @property
+    def sensor(self) -> Sensor:
+        return self.takes[0].sensor
+
+    @property
+    def labels(self) -> list[str]:
+        """In the order in which they were first recorded."""
+        return list(dict.fromkeys(take.label for take in self.takes))
+
+    def stretches(self, min_frames: int = 1) -> list[Stretch]:
+        """Every part that no gap and no loose electrode touches."""
+        return [
+            Stretch(take.label, number, counts)
+            for number, take in enumerate(self.takes)
+            for counts, _, lead_off in take.pieces()
+            if not lead_off and len(counts) >= min_frames
+        ]
+
+
+def is_recording(path: Path) -> bool:
+    """Whether this is a folder of takes, or one take."""
+    return bool(_take_files(path))
+
+
+def read(path: str | Path) -> Recording:
+    """Open a folder of takes, or one take."""
+    files = _take_files(Path(path))
+    if not files:
+        raise MidgeError(f"{path} holds no take-*.npz: make a recording with `midge record`")
+    takes = [_read_take(file) for file in files]
+    for file, take in zip(files, takes, strict=True):
+        if take.sensor != takes[0].sensor:
+            raise MidgeError(
+                f"{file} is from another sensor ({take.sensor}) than {files[0].name} "
+                f"({takes[0].sensor}): move it to a folder of its own"
+            )
+    return Recording(takes)
+
+
+def check_can_add(folder: Path, sensor: Sensor) -> None:
+    """Refuse a folder whose takes could not be read together with this sensor's."""
+    for file in _take_files(folder)[:1]:
+        if (other := _read_take(file).sensor) != sensor:
+            raise MidgeError(
+                f"{folder} was recorded with {other}, not {sensor}: choose another folder"
+            )
+
+
+def add_take(folder: Path, take: Take) -> Path:
+    """Write a take after those already in the folder."""
+    folder.mkdir(exist_ok=True)
+    number = max(map(_number, _take_files(folder)), default=0) + 1
+    path = folder / f"take-{number:03}.npz"
+    about = {"version": _VERSION, "label": take.label, "sensor": asdict(take.sensor)}
+    with replacing(path) as partial:
+        np.savez(partial, about=json.dumps(about), counts=take.counts, runs=take.runs)
+    return path
+
+
+def _take_files(path: Path) -> list[Path]:
+    files = path.iterdir() if path.is_dir() else [path] if path.exists() else []
+    takes = (file for file in files if _TAKE_NAME.fullmatch(file.name))
+    return sorted(takes, key=lambda file: (_number(file), file.name))
+
+
+def _number(file: Path) -> int:
+    return int(_TAKE_NAME.findall(file.name)[0])
+
+
+def _read_take(path: Path) -> Take:
+    with path.open("rb") as file:
+        try:
+            arrays = np.lib.npyio.NpzFile(file, allow_pickle=False)
+            about = json.loads(str(arrays["about"]))
+            if (version := about["version"]) == _VERSION:
+                sensor = Sensor(**about["sensor"])
+                return _checked(Take(about["label"], sensor, arrays["counts"], arrays["runs"]))
+        except (
+            *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),  # from the archive
+            *(KeyError, TypeError, ValueError, MemoryError),  # from its content
+        ) as error:
+            raise MidgeError(f"{path} is damaged ({error}): restore or delete it") from error
+    raise MidgeError(f"{path} has format version {version}: upgrade midge")
+
+
+def _checked(take: Take) -> Take:
+    counts, runs = take.counts, take.runs
+    if not isinstance(take.label, str):
+        raise ValueError("its label is not text")
+    if counts.dtype != take.sensor.typecode or counts.shape[1:] != (take.sensor.channels,):
+        raise ValueError("its counts do not match its sensor")
+    if runs.dtype.kind != "i" or runs.shape[1:] != (3,) or runs[:1, 0].tolist() != [0]:
+        raise ValueError("its runs are malformed")
+    if (np.diff(runs[:, 0], append=len(counts)) <= 0).any():
+        raise ValueError("its runs are out of order")
+    return take

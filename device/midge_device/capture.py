@@ -1,0 +1,259 @@
+"""A ring buffer between a source, which fills it from interrupts, and the main program.
+
+Nothing here allocates once capture has started. The source writes only the head of the ring and
+the consumer only its tail, so neither needs a lock.
+"""
+
+from array import array
+from struct import calcsize, pack_into
+from time import ticks_diff, ticks_ms  # type: ignore[attr-defined]
+
+import micropython
+from machine import idle
+from micropython import const
+
+from midge import MidgeError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    ptr16 = ptr32 = Any
+
+# Words of Capture._state, all in frames. None is ever negative: viper loads are unsigned.
+_SIZE = const(0)
+_PACKET_BITS = const(1)  # log2 of the frames in a packet
+_HOP = const(2)
+_HEAD = const(3)
+_TAIL = const(4)
+_LOST = const(5)
+_PENDING = const(6)  # lost since the last packet that was stored
+_FULL = const(7)
+_MARK = const(8)  # of the last run that was read
+
+# A packet's mark is (frames lost just before it) << 8 | (channels with an electrode off).
+_LONGEST_GAP = const(0x3FFFFF)
+_SMALL_INT = const(0x3FFFFFFF)
+_PATIENCE_MS = const(2000)
+
+
+class Source:
+    """What Capture needs of a sensor. A frame is one value of each channel."""
+
+    name = "source"
+    channels = 1
+    rate: int  # frames a second, nominally
+    true_rate: "float | None" = None  # of this very part, if known
+    scale = 1.0  # units per count
+    unit = "count"
+    typecode = "h"  # or "i"
+    packet = 1  # frames in each Capture.put; a power of two
+    simulated = False
+
+    def start(self, capture: "Capture") -> None:
+        """Begin to call `capture.put`, from a handler or from `poll`."""
+
+    def poll(self) -> None:
+        """Called while the consumer looks for data."""
+
+    def stop(self) -> None:
+        """Make no more calls to `put`."""
+
+
+class Capture:
+    """Blocks of `hop` frames from a source, through a ring of at least `frames` frames.
+
+    After a read, `gap` is the number of frames lost within the block or just before it, and bit n
+    of `lead_off` says that channel n had an electrode off.
+    """
+
+    def __init__(self, source: Source, hop: int, frames: int = 0) -> None:
+        if hop < 1:
+            raise MidgeError("hop must be at least 1 frame")
+        packet = source.packet
+        packets = max(frames or max(2 * hop, source.rate // 20), hop) // packet + 3
+        self.source = source
+        self.hop = hop
+        self.gap = self.lead_off = 0
+        self._channels = source.channels
+        self._packet_values = packet * source.channels
+        self._ring = _buffer(source.typecode, packets * self._packet_values)
+        self._marks = _buffer("i", packets)
+        self._copy = _copy_words if source.typecode == "i" else _copy_halves
+        self._state = array("i", (packets * packet, len(bin(packet)) - 3, hop, 0, 0, 0, 0, 0, 0))
+
+    def __enter__(self) -> "Capture":
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def start(self) -> None:
+        """Empty the ring, zero the count of losses and start the source."""
+        self.stop()
+        for word in range(_HEAD, _MARK):
+            self._state[word] = 0
+        self.source.start(self)
+
+    def stop(self) -> None:
+        """Stop the source. What the ring holds can still be read."""
+        self.source.stop()
+
+    @property
+    def lost(self) -> int:
+        """Frames lost since `start`, by the source or to a full ring, modulo 2**30."""
+        return self._state[_LOST]
+
+    def new_block(self) -> "array[int]":
+        """A buffer for `read`: hop x channels counts, interleaved."""
+        return _buffer(self.source.typecode, self.hop * self._channels)
+
+    def waiting(self) -> int:
+        """Frames that can be read at once."""
+        self.source.poll()
+        state = self._state
+        return (state[_HEAD] - state[_TAIL]) % state[_SIZE]
+
+    def wait(self, frames: int) -> None:
+        """Sleep until the ring holds this many frames."""
+        seen = -1
+        while (waiting := self.waiting()) < frames:
+            if waiting != seen:
+                seen, since = waiting, ticks_ms()
+            elif ticks_diff(ticks_ms(), since) > _PATIENCE_MS:
+                raise MidgeError("no samples from the %s: check its wiring" % self.source.name)
+            idle()
+
+    def read(self, block: "array[int]") -> bool:
+        """Wait for the next block. True if no gap and no loose electrode touches it."""
+        self.wait(self.hop)
+        filled = gap = lead_off = 0
+        while filled < self.hop:
+            filled += self.read_run(block, filled)
+            gap += self.gap
+            lead_off |= self.lead_off
+        self.gap = gap
+        self.lead_off = lead_off
+        return not (gap or lead_off)
+
+    def read_run(self, block: "array[int]", filled: int = 0) -> int:
+        """Without waiting, add consecutive frames to a block, and return their number.
+
+        A run ends at a gap and where `lead_off` changes, so both are placed to the frame.
+        """
+        channels = self._channels
+        if not _fits(block, self.source.typecode, self.hop * channels) or filled < 0:
+            raise MidgeError("this is not a block of this capture: use new_block()")
+        state = self._state
+        frames: int = _measure_run(state, self._marks, self.hop - filled)
+        self._copy(block, filled * channels, self._ring, state[_TAIL] * channels, frames * channels)
+        state[_TAIL] = (state[_TAIL] + frames) % state[_SIZE]
+        self.gap = state[_MARK] >> 8
+        self.lead_off = state[_MARK] & 255
+        return frames
+
+    def put(self, packet: "array[int]", missed: int = 0, lead_off: int = 0) -> None:
+        """For sources: store a packet that follows `missed` lost frames. Safe in hard handlers."""
+        values = self._packet_values
+        if len(packet) != values:
+            raise MidgeError("a packet must hold packet x channels values")
+        # The consumer never runs inside a handler, so the head may move before the copy.
+        slot = _claim(self._state, self._marks, missed, lead_off)
+        if slot >= 0:
+            self._copy(self._ring, slot * values, packet, 0, values)
+
+
+def _buffer(typecode: str, count: int) -> "array[int]":
+    """An array of arbitrary content. Made from bytes, it would briefly take twice the RAM."""
+    return array(typecode, range(count))
+
+
+def listen(pin: "Any", handler: "Any", trigger: int) -> None:
+    """Attach a hard handler where the port has them, and a soft one on ESP32."""
+    try:
+        pin.irq(handler, trigger, hard=True)
+    except TypeError:
+        pin.irq(handler, trigger)
+
+
+def _fits(block: "Any", typecode: str, count: int) -> bool:
+    """Whether a buffer has this type and length. Arrays do not say, so try their last item."""
+    try:
+        kept = block[-1]
+        pack_into(typecode, block, (count - 1) * calcsize(typecode), -2)
+        fits = len(block) == count and block[-1] == -2
+        block[-1] = kept
+    except (TypeError, ValueError, IndexError):
+        return False
+    return bool(fits)
+
+
+@micropython.viper
+def _claim(state: ptr32, marks: ptr32, missed: int, lead_off: int) -> int:
+    """Mark the next slot, move the head past it and return its number; -1 if the ring is full.
+
+    A ring that has filled stays shut until its backlog is read. A consumer that is too slow thus
+    gets long unbroken stretches, and not a gap in every block.
+    """
+    packet = 1 << state[_PACKET_BITS]
+    head = state[_HEAD]
+    waiting = head - state[_TAIL]
+    if waiting < 0:
+        waiting += state[_SIZE]
+    if waiting + packet >= state[_SIZE]:
+        state[_FULL] = 1
+    elif waiting < state[_HOP]:
+        state[_FULL] = 0
+    if state[_FULL]:
+        missed += packet
+    state[_LOST] = (state[_LOST] + missed) & _SMALL_INT
+    missed += state[_PENDING]
+    if missed > _LONGEST_GAP:
+        missed = _LONGEST_GAP
+    if state[_FULL]:
+        state[_PENDING] = missed
+        return -1
+    state[_PENDING] = 0
+    slot = head >> state[_PACKET_BITS]
+    marks[slot] = missed << 8 | lead_off & 255
+    head += packet
+    state[_HEAD] = head if head < state[_SIZE] else 0
+    return slot
+
+
+@micropython.viper
+def _measure_run(state: ptr32, marks: ptr32, wanted: int) -> int:
+    """How many frames from the tail on are consecutive, in the signal and in memory."""
+    bits = state[_PACKET_BITS]
+    tail = state[_TAIL]
+    end = state[_HEAD]
+    if end < tail:
+        end = state[_SIZE]
+    if end > tail + wanted:
+        end = tail + wanted
+    if end <= tail:
+        state[_MARK] = 0
+        return 0
+    slot = tail >> bits
+    lead_off = marks[slot] & 255
+    state[_MARK] = marks[slot]
+    marks[slot] = lead_off  # a gap is reported once, though its packet may be read in parts
+    slot += 1
+    while slot << bits < end:
+        if marks[slot] != lead_off:
+            end = slot << bits
+        slot += 1
+    return end - tail
+
+
+@micropython.viper
+def _copy_words(target: ptr32, to: int, source: ptr32, start: int, count: int):  # type: ignore[no-untyped-def]
+    for i in range(count):
+        target[to + i] = source[start + i]
+
+
+@micropython.viper
+def _copy_halves(target: ptr16, to: int, source: ptr16, start: int, count: int):  # type: ignore[no-untyped-def]
+    for i in range(count):
+        target[to + i] = source[start + i]

@@ -1,0 +1,175 @@
+"""The `machine` module of a SIMULATED board: Pin, SPI, Timer and idle."""
+
+from midge_device.simulator.board import NEVER, Device, relock_heap, unlock_heap
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from midge_device.simulator.board import SimulatedBoard
+
+board: "SimulatedBoard" = None  # type: ignore[assignment]  # set by `install`
+_PIN_INSTRUCTIONS = 120  # the least that a call from Python takes
+
+
+def idle() -> None:
+    board.idle()
+
+
+class Pin:
+    """Any name or number makes a pin, and the same one gives the same pin."""
+
+    simulated = True
+    IN, OUT, PULL_UP, PULL_DOWN = 0, 1, 1, 2
+    IRQ_RISING, IRQ_FALLING = 1, 2
+    _level = 1
+    _trigger = 0
+
+    def __new__(cls, name: object, *_: object, **__: object) -> "Pin":
+        if name not in board.pins:
+            board.pins[name] = object.__new__(cls)
+        pin: Pin = board.pins[name]
+        return pin
+
+    def __init__(self, name: object, *options: "Any", **keywords: "Any") -> None:
+        self._name = name
+        self.init(*options, **keywords)
+
+    def init(self, mode: int = -1, pull: object = -1, *, value: object = None) -> None:
+        if value is not None:
+            self.value(value)
+
+    def value(self, level: object = None) -> "int | None":
+        if level is None:
+            return self._level
+        locks = unlock_heap()
+        chip = board.chips.get(self._name)
+        changed = chip and self._name not in board.cut and chip.selected == bool(level)
+        self._level = 1 if level else 0
+        if chip and changed:
+            chip.select(not level, board.now)
+        board.run_python(_PIN_INSTRUCTIONS / board.family.mips)
+        if changed and level:
+            board.run_native(board.instructions_per_transfer / board.family.mips)
+        relock_heap(locks)
+        return None
+
+    __call__ = value
+
+    def on(self) -> None:
+        self.value(1)
+
+    def off(self) -> None:
+        self.value(0)
+
+    def irq(self, handler: "Any" = None, trigger: int = 3, *, hard: "bool | None" = None) -> None:
+        if hard is not None and not board.family.hard_irq:
+            raise TypeError("extra keyword arguments given")
+        self._handler, self._hard = handler, bool(hard)
+        self._trigger = trigger if handler else 0
+
+    def drive(self, level: int) -> None:
+        """For chips: set the level from outside."""
+        if self._name in board.cut:
+            self._level = 0
+        elif level != self._level:
+            self._level = level
+            if self._trigger & (self.IRQ_RISING if level else self.IRQ_FALLING):
+                board.interrupt(self._handler, self, self._hard)
+
+
+class SPI:
+    simulated = True
+    MSB = 0
+    baudrate = 500_000
+    polarity = phase = 0
+
+    def __init__(self, bus: object = 1, *options: "Any", **keywords: "Any") -> None:
+        self.init(*options, **keywords)
+
+    def init(self, baudrate: int = 0, *, polarity: int = -1, phase: int = -1, **_: object) -> None:
+        if baudrate:
+            self.baudrate = board.family.spi_clock // 2 or baudrate
+            while self.baudrate > baudrate:
+                self.baudrate //= 2
+        if polarity >= 0:
+            self.polarity = polarity
+        if phase >= 0:
+            self.phase = phase
+
+    def deinit(self) -> None:
+        pass
+
+    def write(self, message: "Any") -> None:
+        self._transfer(message, None, 0)
+
+    def read(self, count: int, write: int = 0) -> bytes:
+        reply = bytearray(count)
+        self._transfer(None, reply, write)
+        return bytes(reply)
+
+    def readinto(self, reply: "Any", write: int = 0) -> None:
+        self._transfer(None, reply, write)
+
+    def write_readinto(self, message: "Any", reply: "Any") -> None:
+        if len(message) != len(reply):
+            raise ValueError("buffers must be the same length")
+        self._transfer(message, reply, 0)
+
+    def duration(self, count: int) -> int:
+        """Nanoseconds that so many bytes take."""
+        return 8_000_000_000 * count // self.baudrate
+
+    def _transfer(self, message: "Any", reply: "Any", filler: int) -> None:
+        locks = unlock_heap()
+        sent = bytes((filler,)) * len(reply) if message is None else bytes(message)
+        if "MOSI" in board.cut:
+            sent = bytes(len(sent))
+        board.run_native(board.family.spi_us)
+        received: "bytes | bytearray" = b"\xff" * len(sent)
+        for chip in board.chips.values():
+            answer = chip.exchange(sent, self, board.now)
+            if chip.selected and "MISO" not in board.cut:
+                received = answer
+        if reply is not None:
+            reply[:] = received
+        board.bus_time += self.duration(len(sent))
+        board.spend(self.duration(len(sent)), hold_soft=1, hold_hard=1)
+        relock_heap(locks)
+
+
+class Timer(Device):
+    simulated = True
+    ONE_SHOT, PERIODIC = 0, 1
+
+    def __init__(self, number: int = -1, **options: "Any") -> None:
+        self._due = NEVER
+        board.devices.append(self)
+        if options:
+            self.init(**options)
+
+    def init(
+        self,
+        *,
+        mode: int = 1,
+        period: int = 1000,
+        freq: float = 0,
+        callback: "Any" = None,
+        hard: bool = False,
+    ) -> None:
+        if hard and not board.family.hard_irq:
+            raise ValueError("hard Timers are not implemented")
+        self._period = int(1e9 / freq) if freq else period * 1_000_000
+        self._mode, self._callback, self._hard = mode, callback, hard
+        self._due = board.now + self._period if callback else NEVER
+
+    def deinit(self) -> None:
+        self._due = NEVER
+
+    def next_event(self) -> int:
+        return self._due
+
+    def advance(self, now: int) -> None:
+        if now >= self._due:
+            self._due = self._due + self._period if self._mode == self.PERIODIC else NEVER
+            board.interrupt(self._callback, self, self._hard)
