@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench clean
+.PHONY: package.json demo test lint bench clean
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/demo.py
@@ -17,6 +17,10 @@ lint: $(VENV)/.test
 
 bench: $(VENV)/.test
 	$(BIN)/python -m bench $(ONLY)
+
+# The files that `mpremote mip install` copies to a board.
+package.json: $(VENV)/.test
+	$(BIN)/python -m midge_desktop.board.library
 
 clean:
 	rm -rf $(VENV) build

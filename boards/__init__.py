@@ -1,0 +1,1 @@
+"""Board definitions, one TOML file each, read by midge_desktop.board.definitions."""

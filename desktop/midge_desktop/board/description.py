@@ -1,0 +1,58 @@
+"""What a connected board says about itself."""
+
+from dataclasses import dataclass
+
+from midge_desktop.board.link import Link
+
+# In the order of MicroPython's py/persistentcode.h.
+_ARCHITECTURES = (
+    None, "x86", "x64", "armv6", "armv6m", "armv7m", "armv7em", "armv7emsp", "armv7emdp",
+    "xtensa", "xtensawin", "rv32imc", "rv64imc",
+)  # fmt: skip
+
+_ASK = """
+def _describe():
+    import gc, os, sys
+    try:
+        import ulab
+        ulab = ulab.__version__
+    except ImportError:
+        ulab = None
+    about = sys.implementation
+    disk = os.statvfs(os.getcwd() or "/")
+    gc.collect()
+    return dict(
+        machine=getattr(about, "_machine", sys.platform), platform=sys.platform,
+        version=tuple(about.version[:3]), mpy=getattr(about, "_mpy", 0), ulab=ulab,
+        free_heap=gc.mem_free(), free_flash=disk[1] * disk[4], block_bytes=disk[1],
+        folder=os.getcwd(), search_path=sys.path)
+"""
+
+
+@dataclass(frozen=True)
+class Description:
+    machine: str
+    platform: str
+    version: tuple[int, int, int]
+    mpy: int  # sys.implementation._mpy
+    ulab: str | None  # its version
+    free_heap: int  # bytes
+    free_flash: int  # bytes
+    block_bytes: int  # a file takes a whole number of these
+    folder: str  # the working directory
+    search_path: list[str]
+
+    @property
+    def mpy_version(self) -> tuple[int, int]:
+        return self.mpy & 0xFF, self.mpy >> 8 & 3
+
+    @property
+    def architecture(self) -> str | None:
+        """The kind of native code that it loads, if any."""
+        number = self.mpy >> 10 & 15
+        return _ARCHITECTURES[number] if number < len(_ARCHITECTURES) else None
+
+
+def describe(link: Link) -> Description:
+    link.run(_ASK)
+    return Description(**link.eval("globals().pop('_describe')()"))

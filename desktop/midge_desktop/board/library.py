@@ -1,0 +1,84 @@
+"""The library's files for a board: which they are, compiled with mpy-cross, listed for mip."""
+
+import ast
+import json
+import subprocess
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path
+
+import mpy_cross
+
+from midge import MidgeError
+
+PACKAGES = "midge", "midge_device"
+
+
+def sources() -> dict[str, Path]:
+    """Every module that runs on a board, by its path under lib/, such as "midge/container.py"."""
+    found = {}
+    for package in PACKAGES:
+        folder = Path(str(files(package)))
+        for path in sorted(folder.rglob("*.py")):
+            found[path.relative_to(folder.parent).as_posix()] = path
+    needs = {name: _needs(name, path) for name, path in found.items()}
+    desktop_only = {"numpy"}
+    while (
+        more := {module_name(name) for name in found if needs[name] & desktop_only} - desktop_only
+    ):
+        desktop_only |= more
+    return {name: path for name, path in found.items() if module_name(name) not in desktop_only}
+
+
+def compiled(architecture: str | None, names: Iterable[str] | None = None) -> dict[str, bytes]:
+    """Those of `sources()` named, or all, as .mpy files by path: "lib/midge/container.mpy".
+
+    `architecture`, such as "armv7emsp", is for viper functions. With None they become bytecode.
+    """
+    paths = sources()
+    chosen = list(paths if names is None else names)
+    with ThreadPoolExecutor() as pool:
+        contents = pool.map(lambda name: _compile(name, paths[name], architecture), chosen)
+    return {f"lib/{name[:-3]}.mpy": data for name, data in zip(chosen, contents, strict=True)}
+
+
+def package_json(checkout: Path) -> str:
+    """The text of the checkout's package.json, for `mpremote mip install`."""
+    urls = [[name, path.relative_to(checkout).as_posix()] for name, path in sources().items()]
+    rows = ",\n".join(f"    {json.dumps(row)}" for row in urls)
+    return f'{{\n  "version": "{version("midge")}",\n  "urls": [\n{rows}\n  ]\n}}\n'
+
+
+def module_name(name: str) -> str:
+    return name.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+
+
+def _needs(name: str, path: Path) -> set[str]:
+    """Its own package, and the modules that it imports unconditionally."""
+    needed = {module_name(name).rpartition(".")[0]}
+    for statement in ast.parse(path.read_bytes(), path).body:
+        if isinstance(statement, ast.Import):
+            needed |= {alias.name for alias in statement.names}
+        elif isinstance(statement, ast.ImportFrom):
+            needed |= {f"{statement.module}.{alias.name}" for alias in statement.names}
+            needed.add(str(statement.module))
+    return needed | {module.partition(".")[0] for module in needed}
+
+
+def _compile(name: str, path: Path, architecture: str | None) -> bytes:
+    source = path.read_bytes()
+    if architecture is None:
+        source = source.replace(b"@micropython.viper", b"#")
+    options = [f"-march={architecture}"] if architecture else []
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    process = mpy_cross.run(*options, "-s", name, "-o", "-", "-", **pipes)
+    output, complaint = process.communicate(source)
+    if process.returncode:
+        raise MidgeError(f"mpy-cross cannot compile {path}: {complaint.decode().strip()}")
+    return bytes(output)
+
+
+if __name__ == "__main__":
+    Path("package.json").write_text(package_json(Path.cwd()))

@@ -1,0 +1,59 @@
+"""What is in a board's filesystem. Paths are relative to its working directory."""
+
+from binascii import crc32
+from collections.abc import Iterable, Mapping
+
+from midge_desktop.board.link import Link
+
+
+def listing(link: Link, folder: str = "") -> dict[str, int]:
+    """The size of each file under `folder`, at any depth. A folder's own path ends in "/"."""
+    code = f"""
+        def _walk(folder):
+            import os
+            for name in os.listdir(*([folder[:-1]] if folder else [])):
+                status = os.stat(folder + name)
+                if status[0] & 0x4000:
+                    print(0, folder + name + "/")
+                    _walk(folder + name + "/")
+                else:
+                    print(status[6], folder + name)
+        try: _walk({folder and folder + "/"!r})
+        except OSError as _e:
+            if _e.errno != 2: raise
+        del _walk
+        """
+    rows = (line.decode().split(" ", 1) for line in link.lines(code))
+    return {path: int(size) for size, path in rows}
+
+
+def differing(link: Link, files: Mapping[str, bytes]) -> list[str]:
+    """Those of `files` that the board lacks, or has with other content."""
+    link.run(
+        """
+        def _crc(path):
+            from binascii import crc32
+            size = crc = 0
+            try:
+                with open(path, "rb") as file:
+                    while data := file.read(512):
+                        size, crc = size + len(data), crc32(data, crc)
+            except OSError:
+                return None
+            return size, crc
+        """
+    )
+    different = [
+        path
+        for path, data in files.items()
+        if link.eval(f"_crc({path!r})") != (len(data), crc32(data))
+    ]
+    link.run("del _crc")
+    return different
+
+
+def remove(link: Link, paths: Iterable[str]) -> None:
+    """Remove files and, once those have gone, folders."""
+    for path in sorted(paths, reverse=True):
+        function = "rmdir" if path.endswith("/") else "remove"
+        link.run(f"__import__('os').{function}({path.removesuffix('/')!r})")

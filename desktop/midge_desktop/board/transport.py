@@ -1,0 +1,50 @@
+"""mpremote's serial transport, with a deadline on every read and write."""
+
+import time
+from contextlib import suppress
+
+from mpremote.transport_serial import SerialTransport
+
+RAW_BANNER = b"raw REPL; CTRL-B to exit\r\n"
+FRIENDLY_BANNER = b'Type "help()" for more information.\r\n'
+
+
+class Transport(SerialTransport):  # type: ignore[misc]
+    """`patience` is how many seconds the board has for each step of the protocol."""
+
+    def __init__(self, port: str, patience: float) -> None:
+        super().__init__(port, timeout=patience)
+        self.serial.write_timeout = patience
+        self.patience = patience
+        self._unread = bytearray()
+
+    def close(self) -> None:
+        with suppress(OSError):  # it sets the control lines of a port that may have gone
+            super().close()
+        self.serial.close()
+
+    def enter_raw_repl(self, soft_reset: bool = True) -> None:
+        self._unread.clear()
+        super().enter_raw_repl(soft_reset)
+
+    def read_until(self, _: int, ending: bytes, **__: object) -> bytes:
+        """mpremote's own takes a byte at a time, naps for 10 ms, and prints when it gives up."""
+        return self.receive((ending,), self.patience)
+
+    def receive(self, endings: tuple[bytes, ...], seconds: float) -> bytes:
+        """Everything up to and including whichever ending comes first, or TimeoutError."""
+        deadline = time.monotonic() + seconds
+        start = 0
+        while True:
+            stops = [at + len(end) for end in endings if (at := self._unread.find(end, start)) >= 0]
+            if stops:
+                data = bytes(self._unread[: min(stops)])
+                del self._unread[: len(data)]
+                return data
+            if time.monotonic() >= deadline:
+                raise TimeoutError
+            start = max(0, len(self._unread) - max(map(len, endings)))
+            if (waiting := self.serial.in_waiting) or seconds >= self.patience:
+                self._unread += self.serial.read(waiting or 1)
+            else:  # a read would block for all of `patience`
+                time.sleep(0.001)
