@@ -1,0 +1,40 @@
+"""midge convert IN OUT"""
+
+import argparse
+import json
+from pathlib import Path
+
+from midge.layers.base import Quant
+from midge_desktop import formats
+from midge_desktop.files import check_output
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("input", type=Path, metavar="IN", help="a model, known by its content")
+    parser.add_argument("output", type=Path, metavar="OUT", help="its suffix chooses the format")
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+
+
+def run(args: argparse.Namespace) -> None:
+    check_output(args.output, args.input)
+    target = formats.output_format(args.output)
+    model = formats.load(args.input)
+    formats.save(model, args.output)
+    source, size = formats.identify(args.input), args.output.stat().st_size
+    ends = {
+        "input": _describe(model.input_shape, model.input_quant),
+        "output": _describe(model.output_shape, model.layers[-1].quant),
+    }
+    if args.json:
+        report = {"from": source.name, "to": target.name, "layers": len(model.layers)}
+        print(json.dumps(report | {"bytes": size} | ends, indent=2))
+        return
+    print(f"{source.name} -> {args.output}: {len(model.layers)} layers, {size:,} bytes")
+    for name, end in ends.items():
+        print(f"{name + ':':7}", ", ".join(f"{key} {value}" for key, value in end.items()))
+
+
+def _describe(shape: tuple[int, ...], quant: Quant | None) -> dict[str, object]:
+    if quant is None:
+        return {"type": "float32", "shape": shape}
+    return {"type": "int8", "shape": shape, "scale": quant.scale, "zero_point": quant.zero_point}

@@ -1,0 +1,174 @@
+"""The int8 layers that do arithmetic. Arrays are (N, *shape); `source` is the input's Quant."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from midge.integer import parameters, tables
+from midge.integer.fixed_point import Array, multiply, reciprocal_of_one_plus, shift_right
+from midge.integer.parameters import HIGHEST, LOWEST, SUM_HEADROOM, finish
+from midge.layers.base import Quant
+
+# A kernel is prepared once for a layer, then called for each slice of the batch.
+Kernel = Callable[..., Array]
+_EXACT_IN_FLOAT32 = 1 << 24
+
+
+def dense(layer: Any, source: Quant) -> Kernel:
+    filters = layer.weights["kernel"]
+    output = _requantizer(layer, source, filters, dense=True)
+    matrix = _for_blas(filters)
+    return lambda x: output(x.reshape(-1, len(matrix)).astype(matrix.dtype) @ matrix)
+
+
+def convolution(layer: Any, source: Quant) -> Kernel:
+    filters = layer.weights["kernel"]
+    output = _requantizer(layer, source, filters)
+    matrix = _for_blas(filters)
+
+    def kernel(x: Array) -> Array:
+        patches = _patches(x, layer.window, source.zero_point, matrix.dtype)
+        return output(patches.reshape(-1, len(matrix)) @ matrix)
+
+    return kernel
+
+
+def depthwise(layer: Any, source: Quant) -> Kernel:
+    weights = layer.weights["kernel"].astype(np.int32)  # (taps, channels * multiplier)
+    output = _requantizer(layer, source, weights.T)
+    multiplier = weights.shape[1] // layer.window.channels
+
+    def kernel(x: Array) -> Array:
+        patches = _patches(x.repeat(multiplier, -1), layer.window, source.zero_point, np.int32)
+        return output(_reduce(np.add, map(np.multiply, _taps(patches), weights)))
+
+    return kernel
+
+
+def pool(layer: Any, source: Quant) -> Kernel:
+    window = layer.window
+    if layer.kind != "average":
+        choose, fill = (np.maximum, LOWEST) if layer.kind == "max" else (np.minimum, HIGHEST)
+        if layer.is_global:
+            return lambda x: choose.reduce(x.reshape(len(x), -1, window.channels), axis=1)
+        return lambda x: _reduce(choose, _taps(_patches(x, window, fill, np.int8)))
+    if layer.is_global:
+        count = window.height * window.width
+        rescale = parameters.mean_rescale(source, layer.quant, count)
+
+        def mean(x: Array) -> Array:
+            sums = x.reshape(len(x), count, -1).sum(1, np.int64) - count * source.zero_point
+            return finish(rescale.apply(sums), layer.quant)
+
+        return mean
+
+    def total(x: Array) -> Array:
+        return _reduce(np.add, _taps(_patches(x, window, 0, np.int32)))
+
+    counts = np.maximum(total(np.ones((1, window.height, window.width, 1))), 1)
+
+    def average(x: Array) -> Array:
+        sums = total(x)
+        result: Array = np.sign(sums) * ((abs(sums) + counts // 2) // counts)
+        return result
+
+    return average
+
+
+def addition(layer: Any, quants: Sequence[Quant]) -> Kernel:
+    signs = parameters.signs(layer)
+    sides = parameters.operand_quants(layer, quants)
+    rescales = parameters.sum_rescales(*sides, layer.quant, subtract=signs != (1, 1))
+    first, second = (
+        sign * rescale.apply((np.arange(LOWEST, HIGHEST + 1) - side.zero_point) << SUM_HEADROOM)
+        for sign, rescale, side in zip(signs, rescales, sides)
+    )
+
+    def kernel(*inputs: Array) -> Array:
+        a, b = _operands(layer, inputs)
+        sums = first[a - LOWEST] + second[b - LOWEST]
+        return finish(rescales.output.apply(sums), layer.quant, layer.activation)
+
+    return kernel
+
+
+def product(layer: Any, quants: Sequence[Quant]) -> Kernel:
+    first, second = parameters.operand_quants(layer, quants)
+    rescale = parameters.product_rescale(first, second, layer.quant)
+
+    def kernel(*inputs: Array) -> Array:
+        a, b = _operands(layer, inputs)
+        products = (a - first.zero_point) * (b - second.zero_point)
+        return finish(rescale.apply(products), layer.quant, layer.activation)
+
+    return kernel
+
+
+def lookup(table: Array) -> Kernel:
+    return lambda x: table[x.astype(np.int16) - LOWEST]
+
+
+def softmax(source: Quant) -> Kernel:
+    table = tables.softmax_exponentials(source)
+
+    def kernel(x: Array) -> Array:
+        exponentials = table[x.max(-1, keepdims=True).astype(np.int16) - x]
+        total = shift_right(exponentials, tables.SUM_BITS).sum(-1, keepdims=True)
+        length = np.frexp(total)[1].astype(np.int64)  # in bits; 1.0 has 20
+        fraction = np.ldexp(total, 32 - length).astype(np.int64) - (1 << 31)
+        shares = multiply(reciprocal_of_one_plus(fraction), exponentials)
+        return finish(shift_right(shares, length + 3), tables.FIXED_OUTPUTS["softmax"])
+
+    return kernel
+
+
+def _requantizer(layer: Any, source: Quant, filters: Array, dense: bool = False) -> Kernel:
+    """From sums of raw products, channels last, to the layer's output."""
+    bias = parameters.folded_bias(layer, source, filters)
+    rescale = parameters.kernel_rescale(layer, source, dense)
+    low, high = parameters.clamp_range(layer.activation, layer.quant)
+
+    def output(sums: Array) -> Array:
+        steps = rescale.apply(sums.astype(np.int64) + bias)
+        steps += layer.quant.zero_point
+        return np.clip(steps, low, high, out=steps)
+
+    return output
+
+
+def _for_blas(filters: Array) -> Array:
+    """(taps, filters) in the narrowest float type that holds every partial sum exactly."""
+    largest_sum = -LOWEST * np.abs(filters, dtype=np.int64).sum(1).max()
+    return filters.T.astype(np.float32 if largest_sum <= _EXACT_IN_FLOAT32 else np.float64)
+
+
+def _patches(x: Array, window: Any, fill: int, dtype: Any) -> Array:
+    """A view (N, out_h, out_w, kernel_h, kernel_w, C) of the padded input."""
+    w = window
+    image = x.reshape(len(x), w.height, w.width, -1)
+    padding = (0, 0), (w.pad_top, w.pad_bottom), (w.pad_left, w.pad_right), (0, 0)
+    padded = np.pad(image, padding, constant_values=fill).astype(dtype, copy=False)
+    reach = (w.kernel_h - 1) * w.dilation_h + 1, (w.kernel_w - 1) * w.dilation_w + 1
+    view = np.moveaxis(sliding_window_view(padded, reach, axis=(1, 2)), 3, -1)
+    return view[:, :: w.stride_h, :: w.stride_w, :: w.dilation_h, :: w.dilation_w]
+
+
+def _taps(patches: Array) -> Iterator[Array]:
+    return (patches[:, :, :, y, x] for y, x in np.ndindex(patches.shape[3:5]))
+
+
+def _reduce(operation: np.ufunc, terms: Iterator[Array]) -> Array:
+    result = next(terms).copy()
+    for term in terms:
+        operation(result, term, out=result)
+    return result
+
+
+def _operands(layer: Any, inputs: Sequence[Array]) -> tuple[Array, Array]:
+    """Both sides as int32, shaped so that the second repeats along the first."""
+    first = inputs[0].astype(np.int32)
+    second = (inputs[1] if len(inputs) == 2 else layer.weights["operand"][None]).astype(np.int32)
+    second = second.reshape(len(second), 1, -1)
+    return first.reshape(len(first), -1, second.shape[-1]), second

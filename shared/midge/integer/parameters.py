@@ -1,0 +1,114 @@
+"""The integer constants of each int8 layer, derived from its scales.
+
+The reference kernels and the compiler both start from these. TFLite Micro combines scales in
+float32 in some kernels and in double in others. One bit of a multiplier can change an output
+byte, so each function here does as its kernel does.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from midge.integer.fixed_point import Array, Rescale
+from midge.layers.base import Quant
+from midge.layers.merging import Add
+
+LOWEST, HIGHEST = -128, 127
+SUM_HEADROOM = 20  # bits by which the terms of a sum are shifted left before they are rescaled
+
+
+def quantize(x: ArrayLike, quant: Quant) -> Array:
+    """Real values as int8: a float32 division, halves rounded away from zero, saturated."""
+    with np.errstate(over="ignore"):
+        return saturate(np.asarray(x, np.float32) / np.float32(quant.scale), quant.zero_point)
+
+
+def saturate(steps: Array, zero_point: int) -> Array:
+    """A real number of steps from the zero point as int8, halves rounded away from zero."""
+    rounded = np.trunc(steps + np.copysign(np.nextafter(np.float32(0.5), 0), steps))
+    result: Array = np.clip(rounded + zero_point, LOWEST, HIGHEST).astype(np.int8)
+    return result
+
+
+def dequantize(q: ArrayLike, quant: Quant) -> Array:
+    """The float32 values that int8 values stand for."""
+    result: Array = (np.asarray(q, np.float32) - quant.zero_point) * np.float32(quant.scale)
+    return result
+
+
+def clamp_range(activation: str, quant: Quant) -> tuple[int, int]:
+    """The least and greatest output of a layer that ends in "linear", "relu" or "relu6"."""
+    limits = {"linear": (-np.inf, np.inf), "relu": (0, np.inf), "relu6": (0, 6)}[activation]
+    low, high = quantize(limits, quant)
+    return int(low), int(high)
+
+
+def kernel_rescale(layer: Any, source: Quant, dense: bool) -> Rescale:
+    """From the sums of a dense layer or a convolution to its output, for each output channel."""
+    scales = np.ravel(layer.weights["kernel_scale"])
+    precision = np.float32 if dense and scales.size == 1 else np.float64
+    products = scales.astype(precision) * precision(source.scale)
+    pairs = np.array([Rescale.of(float(product) / layer.quant.scale) for product in products])
+    multipliers, shifts = np.broadcast_to(pairs, (layer.output_shape[-1], 2)).T
+    return Rescale(multipliers, shifts)
+
+
+def folded_bias(layer: Any, source: Quant, filters: Array) -> Array:
+    """The bias less what the input's zero point adds, for `filters` (output channels, taps).
+
+    With it, a kernel sums products of raw inputs and pads with the zero point.
+    """
+    bias: Array = layer.weights.get("bias", 0) - source.zero_point * filters.sum(1, np.int64)
+    return bias
+
+
+def operand_quants(layer: Any, sources: Sequence[Quant]) -> tuple[Quant, Quant]:
+    """The quantisation of both sides of an Add, Subtract or Multiply, constant or not."""
+    if len(sources) == 2:
+        return sources[0], sources[1]
+    scale, zero_point = (layer.weights["operand_" + name] for name in ("scale", "zero_point"))
+    return sources[0], Quant(np.asarray(scale).item(), int(np.asarray(zero_point).item()))
+
+
+def signs(layer: Any) -> tuple[int, int]:
+    """The sign of each term of an Add or a Subtract. It applies after the term is rescaled."""
+    if isinstance(layer, Add):
+        return 1, 1
+    return (-1, 1) if layer.reverse else (1, -1)
+
+
+class SumRescales(NamedTuple):
+    """output(first((a - a0) << SUM_HEADROOM) +- second((b - b0) << SUM_HEADROOM))"""
+
+    first: Rescale
+    second: Rescale
+    output: Rescale
+
+
+def sum_rescales(first: Quant, second: Quant, output: Quant, subtract: bool) -> SumRescales:
+    """How an Add or a Subtract brings its terms to one scale, and the result to the output's."""
+    precision = np.float32 if subtract else np.float64
+    a, b, result = np.array([first.scale, second.scale, output.scale], precision)
+    common = 2 * max(a, b)
+    factors = a / common, b / common, common / (result * (1 << SUM_HEADROOM))
+    return SumRescales(*(Rescale.of(float(factor)) for factor in factors))
+
+
+def product_rescale(first: Quant, second: Quant, output: Quant) -> Rescale:
+    """From (a - a0) * (b - b0) to the output of a Multiply."""
+    return Rescale.of(first.scale * second.scale / output.scale)
+
+
+def mean_rescale(source: Quant, output: Quant, count: int) -> Rescale:
+    """From a sum of `count` values, each less its zero point, to their mean at the output."""
+    multiplier, shift = Rescale.of(source.scale / output.scale)
+    extra = min(count.bit_length() - 1, 31 + shift)
+    return Rescale((multiplier << extra) // count, shift - extra)
+
+
+def finish(steps: Array, quant: Quant, activation: str = "linear") -> Array:
+    """Rescaled sums as a layer's int8 output: moved to its zero point and clamped."""
+    result: Array = np.clip(steps + quant.zero_point, *clamp_range(activation, quant))
+    return result.astype(np.int8)
