@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
     from midge_device.capture import Capture
 
-    ptr8 = ptr32 = Any
+    ptr8 = bytearray
+    ptr32 = array[int]
 
 _RESET = const(0x06)
 _START = const(0x08)
@@ -205,7 +206,7 @@ def _code(setting: str, value: object, choices: "Any") -> int:
     return int(choices.index(value))
 
 
-@micropython.viper
+@micropython.viper  # type: ignore[untyped-decorator]
 def _count_missed(clock: ptr32, now: int, frame: ptr8) -> int:
     """Frames lost before the one read at `now`, or -1 if this one cannot be used.
 
@@ -249,7 +250,7 @@ def _count_missed(clock: ptr32, now: int, frame: ptr8) -> int:
         counted = 0 if edges == 1 and usable else 256
     clock[_EDGES] = counted
 
-    missed = (clock[_MISSED] + edges) & _TICKS
+    missed: int = (clock[_MISSED] + edges) & _TICKS
     if not usable:
         clock[_MISSED] = missed
         return -1
@@ -257,7 +258,7 @@ def _count_missed(clock: ptr32, now: int, frame: ptr8) -> int:
     return missed - 1
 
 
-@micropython.viper
+@micropython.viper  # type: ignore[untyped-decorator]
 def _unpack(counts: ptr32, frame: ptr8, channels: int) -> int:
     """Convert the big-endian 24-bit words, and return the channels with either electrode off."""
     at = 4

@@ -18,7 +18,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    ptr16 = ptr32 = Any
+    ptr16 = array[int]
+    ptr32 = array[int]
 
 # Words of Capture._state, all in frames. None is ever negative: viper loads are unsigned.
 _SIZE = const(0)
@@ -103,7 +104,7 @@ class Capture:
     @property
     def lost(self) -> int:
         """Frames lost since `start`, by the source or to a full ring, modulo 2**30."""
-        return self._state[_LOST]
+        return int(self._state[_LOST])
 
     def new_block(self) -> "array[int]":
         """A buffer for `read`: hop x channels counts, interleaved."""
@@ -113,7 +114,8 @@ class Capture:
         """Frames that can be read at once."""
         self.source.poll()
         state = self._state
-        return (state[_HEAD] - state[_TAIL]) % state[_SIZE]
+        frames: int = (state[_HEAD] - state[_TAIL]) % state[_SIZE]
+        return frames
 
     def wait(self, frames: int) -> None:
         """Sleep until the ring holds this many frames."""
@@ -189,7 +191,7 @@ def _fits(block: "Any", typecode: str, count: int) -> bool:
     return bool(fits)
 
 
-@micropython.viper
+@micropython.viper  # type: ignore[untyped-decorator]
 def _claim(state: ptr32, marks: ptr32, missed: int, lead_off: int) -> int:
     """Mark the next slot, move the head past it and return its number; -1 if the ring is full.
 
@@ -215,19 +217,19 @@ def _claim(state: ptr32, marks: ptr32, missed: int, lead_off: int) -> int:
         state[_PENDING] = missed
         return -1
     state[_PENDING] = 0
-    slot = head >> state[_PACKET_BITS]
+    slot: int = head >> state[_PACKET_BITS]
     marks[slot] = missed << 8 | lead_off & 255
     head += packet
     state[_HEAD] = head if head < state[_SIZE] else 0
     return slot
 
 
-@micropython.viper
+@micropython.viper  # type: ignore[untyped-decorator]
 def _measure_run(state: ptr32, marks: ptr32, wanted: int) -> int:
     """How many frames from the tail on are consecutive, in the signal and in memory."""
     bits = state[_PACKET_BITS]
-    tail = state[_TAIL]
-    end = state[_HEAD]
+    tail: int = state[_TAIL]
+    end: int = state[_HEAD]
     if end < tail:
         end = state[_SIZE]
     if end > tail + wanted:
@@ -247,13 +249,15 @@ def _measure_run(state: ptr32, marks: ptr32, wanted: int) -> int:
     return end - tail
 
 
-@micropython.viper
-def _copy_words(target: ptr32, to: int, source: ptr32, start: int, count: int):  # type: ignore[no-untyped-def]
+@micropython.viper  # type: ignore[untyped-decorator]
+def _copy_words(target: ptr32, to: int, source: ptr32, start: int, count: int) -> int:
     for i in range(count):
         target[to + i] = source[start + i]
+    return count
 
 
-@micropython.viper
-def _copy_halves(target: ptr16, to: int, source: ptr16, start: int, count: int):  # type: ignore[no-untyped-def]
+@micropython.viper  # type: ignore[untyped-decorator]
+def _copy_halves(target: ptr16, to: int, source: ptr16, start: int, count: int) -> int:
     for i in range(count):
         target[to + i] = source[start + i]
+    return count

@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 
     from midge_device.capture import Capture
 
-    ptr8 = ptr16 = ptr32 = Any
+    ptr8 = bytearray
+    ptr16 = array[int]
+    ptr32 = array[int]
 
 _FIFO_CTRL1 = const(0x07)
 _FIFO_CTRL3 = const(0x09)
@@ -274,7 +276,7 @@ class IIS3DWB(Source):
         self._spi.write(self._address)
 
 
-@micropython.viper
+@micropython.viper  # type: ignore[untyped-decorator]
 def _unpack(counts: ptr16, burst: ptr8, clock: ptr32, offset: int, channels: int) -> int:
     """Take the samples out of a burst. Returns those lost before it, or -1 if it is unsound."""
     stamp = clock[_STAMP]

@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
     from midge_device.capture import Source
 
-    ptr8 = ptr16 = ptr32 = Any
+    ptr8 = bytearray
+    ptr16 = array[int]
+    ptr32 = array[int]
 
 _LINE_VALUES = const(64)  # more would hold up soft handlers while a line is encoded
 _HEADER_VALUES = const(3)
@@ -32,7 +34,7 @@ class Sender:
     """Owns a ring of up to `frames` frames, or the largest that the heap can give."""
 
     def __init__(self, source: "Source", frames: int, output: "Any" = None) -> None:
-        self._output = output or sys.stdout.buffer
+        self._output: "Any" = output or sys.stdout.buffer
         channels = source.channels
         self._bits = 8 * calcsize(source.typecode)
         hop = max(1, min(_LINE_VALUES // channels, source.rate // 100))
@@ -90,7 +92,7 @@ class Sender:
                 sent += run
 
 
-@micropython.viper
+@micropython.viper  # type: ignore[untyped-decorator]
 def _encode(
     line: ptr8, header: ptr32, halves: ptr16, words: ptr32, bits: int, channels: int, count: int
 ) -> int:

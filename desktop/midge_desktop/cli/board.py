@@ -12,6 +12,7 @@ from midge import MidgeError
 from midge_desktop.board import definitions
 from midge_desktop.board.interpreters import NATIVE_HOST
 from midge_desktop.board.virtual import DEFAULT_FLASH_BYTES, DEFAULT_HEAP_BYTES, VirtualBoard
+from midge_desktop.recording import simulated
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,6 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=not NATIVE_HOST,
         help="run the WebAssembly build: it has ulab, but no native code and no heap limit",
     )
+    simulated.add_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -42,6 +44,7 @@ def run(args: argparse.Namespace) -> None:
         heap, flash = like.heap_bytes, like.flash_bytes or flash
     heap = heap if args.heap is None else args.heap
     flash = flash if args.flash is None else args.flash
+    simulated.apply_options(args)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with VirtualBoard(args.folder, heap_bytes=heap, flash_bytes=flash, ulab=args.ulab) as board:
         port = shlex.quote(board.port)
@@ -49,6 +52,8 @@ def run(args: argparse.Namespace) -> None:
         print(board.port)
         print(f"MicroPython with {kind}. Its files are in {board.folder}. In another terminal:")
         print(f"  mpremote connect {port}\n  midge deploy MODEL --port {port}")
+        if args.sensor:
+            print(f"  midge record FOLDER LABEL... --port {port}  # a SIMULATED {args.sensor}")
         print("Ctrl-C stops the board.", flush=True)
         board.wait()
 

@@ -1,5 +1,6 @@
 """A picture of a recording: each channel against time, with labels, gaps and loose electrodes."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +44,8 @@ def save_plot(recording: Recording, path: Path) -> None:
     patches = [Patch(color=colour) for colour in colours.values()]
     for text in figure.legend(patches, list(colours), loc="outside right upper").get_texts():
         text.set_parse_math(False)
-    with replacing(path) as partial:
+    # A label in a script that the font lacks is drawn as boxes.
+    with replacing(path) as partial, warnings.catch_warnings(action="ignore", category=UserWarning):
         figure.savefig(partial, dpi=100)
 
 

@@ -38,7 +38,7 @@ class Recorder:
             self.link_speed = max(self._time_link(), self._time_link())
             self.bursts = self.link_speed < self.needed_speed if bursts is None else bursts
             ring = self.frames if self.bursts else _STREAM_RING_SECONDS * sensor.rate
-            link.run(f"del _sender\n_sender = Sender(_module['sensor'], {ring})")
+            link.run(f"del _sender\n_sender = Sender(_module['sensor'], {ring})\ngc.threshold(-1)")
             # Bursts of one length, so that the last is no useless stub.
             self._captures = -(-self.frames // link.eval("_sender.frames")) if self.bursts else 1
 

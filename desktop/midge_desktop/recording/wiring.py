@@ -59,6 +59,8 @@ def open_sensor(
     link: Link, chip: str | None, board: str | None, settings: Mapping[str, object]
 ) -> None:
     """Run the board's sensor.py as `_module`. If it has none, make one, and keep it if it works."""
+    # Collecting often keeps what is imported together, and the rest of the heap in one piece.
+    link.run("import gc\ngc.threshold(2048)")
     present = link.eval(f"{SENSOR_FILE!r} in __import__('os').listdir()")
     if present:
         source = link.get(SENSOR_FILE).decode(errors="replace")

@@ -9,6 +9,7 @@ They follow the chips' documentation and have never been compared with silicon.
     board.attach(SimulatedADS1298(), cs="CS", irq="DRDY")
 """
 
+import gc
 import sys
 
 from midge_device.simulator import machine, time
@@ -20,6 +21,8 @@ _CLOCKED = ("idle", "sleep_ms", "sleep_us", "ticks_add", "ticks_diff", "ticks_ms
 def install(family: str = "stm32", real_time: bool = False) -> SimulatedBoard:
     """Make `machine` and `time` those of a new simulated board. `real_time` paces its clock."""
     board = machine.board = time.board = SimulatedBoard(family, real_time)
+    # The simulator makes garbage all the time, which would scatter the program's own objects.
+    gc.threshold(8192)  # type: ignore[attr-defined]
     sys.modules["machine"] = machine
     sys.modules["time"] = time
     for name, module in sys.modules.items():

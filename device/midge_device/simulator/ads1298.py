@@ -25,6 +25,9 @@ class SimulatedADS1298(Chip):
     """
 
     name = "ADS1298"
+    _due: int  # the time of the next conversion
+    _fresh: bool  # the last one has not been read
+    _continuous: bool  # in RDATAC
 
     def __init__(
         self,
@@ -76,7 +79,6 @@ class SimulatedADS1298(Chip):
         if self.selected and now >= self._awake_at:
             self.require((spi.polarity, spi.phase) == (0, 1), "SPI must be polarity=0, phase=1")
             self.require(spi.baudrate <= 20_000_000, "SCLK is above 20 MHz")
-            self.require(now >= self._quiet_until, "SCLK too soon after a command")
             byte_time = spi.duration(1)
             for index, byte in enumerate(sent):
                 self.advance(now + index * byte_time)
@@ -101,15 +103,14 @@ class SimulatedADS1298(Chip):
         return reply
 
     def _obey(self, command: int, now: int) -> None:
+        self.require(now >= self._quiet_until, "a command came too soon after the last")
         self._quiet_until = now + self._clocks(18 if command == _RESET else 4)
         if command & 0xE0 in (_RREG, _WREG):
             self.require(not self._continuous, "registers are out of reach in RDATAC: send SDATAC")
             self._command = [command]
-            self._quiet_until = now
         elif command == _RDATA:
             self.require(not self._continuous, "RDATA does not work in RDATAC: send SDATAC")
             self._output = self._frame()
-            self._quiet_until = now
         elif command == _RESET:
             self._reset()
         elif command in (_RDATAC, _SDATAC):

@@ -26,6 +26,9 @@ class SimulatedIIS3DWB(Chip):
     """
 
     name = "IIS3DWB"
+    _word: bytes  # what is left of the FIFO word being read
+    _overrun: bool
+    _due: int  # the time of the next sample
 
     def __init__(
         self, signal: "Callable[[int], Sequence[float]] | None" = None, trim: int = 0
