@@ -20,6 +20,10 @@ _LAYERS = (
 _OTHERS = (("model", "Model"), ("layers.base", "Layer Quant"), ("optimizers", "SGD Adam"))
 
 
+def layer_names() -> "list[str]":
+    return [name for _, names in _LAYERS for name in names.split()]
+
+
 def find(name: str, layers_only: bool = False) -> "Any":
     """The class with this name. A model file may name layers only."""
     for module, names in _LAYERS if layers_only else _LAYERS + _OTHERS:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 __all__ = ["np"]
 
 FLOAT: Any = np.float32
+MAX_AXES = 64
 EXACT_INTEGERS = True  # int8 layers run through midge.integer
 BATCH_VALUES = 1 << 22  # a large batch is predicted in pieces of about this much workspace
 

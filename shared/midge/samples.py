@@ -37,8 +37,10 @@ def batch_rows(model: "Model", x: "Any") -> "tuple[Array, int]":
     """Samples, or sequences of equal length, as rows; and how many there were."""
     x = _input(model, x)
     shape, size = x.shape, size_of(model.input_shape)
-    if model.has_state:  # the steps may be run together, since ulab has no third axis
-        fits = _holds(shape[2:], model.input_shape) or (len(shape) == 2 and shape[1] % size == 0)
+    if model.has_state and len(shape) == backend.MAX_AXES:  # the steps are run together
+        fits = shape[1] % size == 0
+    elif model.has_state:
+        fits = len(shape) > 1 and _holds(shape[2:], model.input_shape)
     else:
         fits = _holds(shape[1:], model.input_shape)
     if not (fits and x.size):

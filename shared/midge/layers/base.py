@@ -50,6 +50,7 @@ class Layer:
     activates_itself = False  # whether `forward` includes the activation
     keeps_values = False  # whether the output is the input in another shape or format
     has_int8 = True  # whether a full-integer form exists
+    rescales = True  # whether an int8 output may have another scale than the inputs
     macs = 0  # multiply-adds per sample or step
 
     def __init__(
@@ -176,6 +177,10 @@ class Layer:
             raise MidgeError("it has no full-integer form: keep it in float")
         if any((quant is None) != (self.quant is None) for quant in self.input_quants):
             raise MidgeError("it mixes float and int8: put a Quantize or Dequantize before it")
+        if not self.rescales and any(quant != self.quant for quant in self.input_quants):
+            raise MidgeError("it cannot change an int8 scale: put a Quantize before it")
+        if self.quant and self.activation == "softmax" and self.quant != Quant(1 / 256, -128):
+            raise MidgeError("an int8 softmax needs an Activation with quant=Quant(1 / 256, -128)")
         if self.quant and self.activation not in self._int8_activations():
             raise MidgeError("on int8, %s needs an Activation layer" % self.activation)
 

@@ -28,6 +28,7 @@ class Dropout(Layer):
     """
 
     options = ("rate",)
+    rescales = False
 
     def __init__(self, rate: float, **common: "Any") -> None:
         super().__init__(**common)
@@ -55,6 +56,8 @@ def _masked(x: "Array", mask: "Array") -> "Array":
 
 class Quantize(Layer):
     """Turns float, or int8 of another scale, into the int8 that `quant` describes."""
+
+    keeps_values = True
 
     def _check_formats(self) -> None:
         if not self.quant:

@@ -134,6 +134,7 @@ class Concatenate(Layer):
 
     options = ("axis",)
     input_counts = range(1, 65)
+    rescales = False
 
     def __init__(self, axis: int = -1, **common: "Any") -> None:
         super().__init__(**common)

@@ -57,7 +57,7 @@ class BatchNormalization(Layer):
 
     def weight_shapes(self) -> "dict[str, Shape]":
         names = ("gamma", "beta", "moving_mean", "moving_variance")
-        return {name: self.input_shape[-1:] for name in names}
+        return dict.fromkeys(names, self.input_shape[-1:])
 
     def initial_weight(self, name: str, shape: "Shape", random: "Any") -> "Array":
         return backend.zeros(shape) + float(name in ("gamma", "moving_variance"))

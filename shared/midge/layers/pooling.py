@@ -22,6 +22,7 @@ class Pool(Layer):
     kind = ""
     rank = 2
     is_global = False
+    rescales = False
 
     def __init__(
         self, pool_size: "Any" = 2, strides: "Any" = None, padding: "Any" = "valid", **common: "Any"
@@ -86,6 +87,24 @@ class GlobalPool(Pool):
     def __init__(self, **common: "Any") -> None:
         super().__init__(1, 1, "valid", **common)
 
+    def forward(self, run: "Run", *inputs: "Array") -> "tuple[Array, Any]":
+        w = self.window
+        x = backend.permute(inputs[0], (w.taps, w.channels), (1, 0)).reshape((-1, w.taps))
+        if self.kind == "average":
+            return backend.row_sums(x) / w.taps, None
+        sign = 1.0 if self.kind == "max" else -1.0
+        x = x * sign
+        return backend.row_maxima(x) * sign, x
+
+    def backward(
+        self, memo: "Any", dy: "Array", gradients: "Gradients", propagate: bool
+    ) -> "Sequence[Array]":
+        w = self.window
+        if memo is None:
+            return (np.concatenate((dy / w.taps,) * w.taps, axis=1),)
+        dx = backend.one_hot(np.argmax(memo, axis=1), w.taps) * dy.reshape((-1, 1))
+        return (backend.permute(dx.reshape((len(dy), -1)), (w.channels, w.taps), (1, 0)),)
+
 
 class MaxPool2D(Pool):
     kind = "max"
@@ -129,6 +148,7 @@ class AveragePool1D(AveragePool2D):
 
 class GlobalAveragePool2D(GlobalPool):
     kind = "average"
+    rescales = True
 
 
 class GlobalAveragePool1D(GlobalAveragePool2D):

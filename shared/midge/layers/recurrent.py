@@ -86,10 +86,10 @@ class Recurrent(KernelLayer):
         for age, end in enumerate(range(len(x), 0, -run.batch)):
             if age % (run.depth or len(x)) == 0:  # no gradient crosses from later steps
                 dh = dc = zero
-            rows = slice(end - run.batch, end)
-            step, dh, dc = self._step_back(dh + dy[rows], dc, factors, rows, kernel)
+            rows = [factor[end - run.batch : end] for factor in factors]
+            step, dh, dc = self._step_back(dh + dy[end - run.batch : end], dc, rows, kernel)
             steps.append(step)
-        driven, recurring = self._split(_stacked(steps[::-1]), factors, gradients)
+        driven, recurring = self._split(_stacked(steps[::-1]), gradients)
         self._affine_gradients(x, driven, gradients)
         if gradients:
             name = "recurrent_kernel"
@@ -105,12 +105,12 @@ class Recurrent(KernelLayer):
         raise NotImplementedError
 
     def _step_back(
-        self, dh: "Array", dc: "Array", factors: "Any", rows: slice, kernel: "Array"
+        self, dh: "Array", dc: "Array", factors: "Any", kernel: "Array"
     ) -> "tuple[Array, Array, Array]":
         """The gradients at one step's gates, and at the hidden and cell states before it."""
         raise NotImplementedError
 
-    def _split(self, steps: "Array", factors: "Any", gradients: "Gradients") -> "tuple[Any, Any]":
+    def _split(self, steps: "Array", gradients: "Gradients") -> "tuple[Any, Any]":
         """The gradients at the products with the kernel and with the recurrent kernel."""
         return steps, steps
 
@@ -141,10 +141,10 @@ class RNN(Recurrent):
         return traces[0], y
 
     def _step_back(
-        self, dh: "Array", dc: "Array", factors: "Any", rows: slice, kernel: "Array"
+        self, dh: "Array", dc: "Array", factors: "Any", kernel: "Array"
     ) -> "tuple[Array, Array, Array]":
         total, y = factors
-        step = activations.backward(self.activation, total[rows], y[rows], dh, self.alpha)
+        step = activations.backward(self.activation, total, y, dh, self.alpha)
         return step, backend.dot(step, kernel), dc
 
 
@@ -181,14 +181,14 @@ class GRU(Recurrent):
         return to_gates, z
 
     def _step_back(
-        self, dh: "Array", dc: "Array", factors: "Any", rows: slice, kernel: "Array"
+        self, dh: "Array", dc: "Array", factors: "Any", kernel: "Array"
     ) -> "tuple[Array, Array, Array]":
         to_gates, z = factors
         step = _joined(dh, dh, dh, dh)
-        step *= to_gates[rows]
-        return step, backend.dot(step[:, : 3 * self.units], kernel) + dh * z[rows], dc
+        step *= to_gates
+        return step, backend.dot(step[:, : 3 * self.units], kernel) + dh * z, dc
 
-    def _split(self, steps: "Array", factors: "Any", gradients: "Gradients") -> "tuple[Any, Any]":
+    def _split(self, steps: "Array", gradients: "Gradients") -> "tuple[Any, Any]":
         units, name = self.units, "recurrent_bias"
         if name in gradients:
             gradients[name] = backend.column_sums(steps[:, 2 * units : 3 * units], gradients[name])
@@ -222,10 +222,10 @@ class LSTM(Recurrent):
         return to_gates, o - y * squashed, f
 
     def _step_back(
-        self, dh: "Array", dc: "Array", factors: "Any", rows: slice, kernel: "Array"
+        self, dh: "Array", dc: "Array", factors: "Any", kernel: "Array"
     ) -> "tuple[Array, Array, Array]":
         to_gates, to_cell, f = factors
-        dc = dc + dh * to_cell[rows]
+        dc = dc + dh * to_cell
         step = _joined(dc, dc, dc, dh)
-        step *= to_gates[rows]
-        return step, backend.dot(step, kernel), dc * f[rows]
+        step *= to_gates
+        return step, backend.dot(step, kernel), dc * f

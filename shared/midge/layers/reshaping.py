@@ -20,6 +20,7 @@ class Reshape(Layer):
 
     options: "tuple[str, ...]" = ("shape",)
     keeps_values = True
+    rescales = False
 
     def __init__(self, shape: "Any", **common: "Any") -> None:
         super().__init__(**common)
@@ -45,6 +46,7 @@ class Permute(Layer):
     """Output axis i is input axis axes[i], counted from 0 without the batch."""
 
     options = ("axes",)
+    rescales = False
 
     def __init__(self, axes: "Any", **common: "Any") -> None:
         super().__init__(**common)
@@ -69,6 +71,7 @@ class Pad(Layer):
     """Adds zeros: a (before, after) pair for every axis."""
 
     options = ("padding",)
+    rescales = False
 
     def __init__(self, padding: "Any", **common: "Any") -> None:
         super().__init__(**common)

@@ -1,0 +1,261 @@
+"""The array primitives under ulab 6.5 or later. `on_numpy` has the same names, and their docs."""
+
+from array import array
+
+from ulab import numpy as np
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+    from typing import Any
+
+    from midge.arrays import Array, Shape
+    from midge.layers.window import Window
+
+MAX_AXES = 2
+EXACT_INTEGERS = False  # ulab has no int32: such weights are kept as array("i")
+BATCH_VALUES = 1  # a batch is predicted one sample at a time
+_SINGLE = np.zeros(1).itemsize == 4  # floats have 64 bits on some firmware
+
+
+def quiet(function: "Any") -> "Any":
+    return function
+
+
+class Random:
+    def __init__(self, seed: int) -> None:
+        self._generator = np.random.Generator(seed & 0x3FFFFFFF)
+        self._generator.random(size=(8,))  # the first draws from a small seed are near 0
+
+    def uniform(self, shape: "Shape") -> "Array":
+        size = shape[0] * shape[1] if len(shape) > 1 else shape[0]
+        return self._generator.random(size=(size,)).reshape(shape)
+
+
+# Conversions
+
+
+def zeros(shape: "Shape") -> "Array":
+    return np.zeros(shape)
+
+
+def floats(values: "Any") -> "Array":
+    """Always a copy, because ulab takes some reversed views for dense. Nested lists give rows."""
+    if isinstance(values, (int, float)):
+        values = [values]
+    elif isinstance(values, (str, dict)):
+        raise TypeError
+    if not isinstance(values, np.ndarray) and values and not isinstance(values[0], (int, float)):
+        rows = [floats(row) for row in values]
+        if any(row.shape != rows[0].shape for row in rows):
+            raise ValueError
+        return np.concatenate(tuple(row.reshape((1, row.size)) for row in rows), axis=0)
+    return np.array(values, dtype=np.float)
+
+
+def shaped(x: "Array", shape: "Shape") -> "Array":
+    """Axes after the first are run together."""
+    return x.reshape(shape if len(shape) <= 2 else (shape[0], x.size // shape[0]))
+
+
+def fill(out: "Any", x: "Array") -> None:
+    if isinstance(out, np.ndarray):
+        if out.size != x.size or out.dtype != x.dtype:
+            raise ValueError
+        out[:] = x.reshape(out.shape)
+        return
+    if len(out) != x.size:
+        raise ValueError
+    for index, value in enumerate(x.flatten()):
+        out[index] = value & 255 if isinstance(out, bytearray) else value
+
+
+def tensor(values: "Any") -> "Array":
+    if isinstance(values, array) and isinstance(values[0], int):
+        return values[:]
+    if isinstance(values, np.ndarray) and values.dtype == _INT8:
+        return values.copy()
+    return floats(values)
+
+
+def describe(x: "Array") -> "tuple[str, Shape]":
+    if not isinstance(x, np.ndarray):
+        return "int32", (len(x),)
+    return "int8" if x.dtype == _INT8 else "float32", x.shape
+
+
+def decode(data: "Any", kind: str, shape: "Shape") -> "Array":
+    """The caller keeps a memoryview alive: ulab's view of it does not."""
+    if kind == "int32":
+        return array("i", bytes(data))
+    if kind == "int8":
+        return np.frombuffer(data, dtype=np.int8).reshape(shape)
+    if not _SINGLE:
+        return np.array(array("f", bytes(data))).reshape(shape)
+    if isinstance(data, memoryview):
+        from uctypes import addressof
+
+        if addressof(data) % 4:  # an FPU faults on such a load
+            data = bytearray(data)
+    return np.frombuffer(data, dtype=np.float).reshape(shape)
+
+
+def encode(x: "Array") -> "Any":
+    if not isinstance(x, np.ndarray):
+        return bytes(x)
+    if _SINGLE or x.dtype == _INT8:
+        return x.tobytes()  # shares the weight's memory
+    return bytes(array("f", x.reshape((x.size,))))
+
+
+_INT8 = np.zeros(1, dtype=np.int8).dtype  # an integer or an object, by the build
+
+
+# Arithmetic
+
+
+def finite(x: "Array") -> bool:
+    return bool(np.mean(x) * 0.0 == 0.0)
+
+
+def squared_norm(x: "Array") -> float:
+    x = x.reshape((x.size,))
+    return float(np.dot(x, x))
+
+
+def total(x: "Array") -> float:
+    return float(np.sum(x))
+
+
+def scale_into(out: "Array", x: "Array", factor: float) -> None:
+    out *= 0.0  # assigning to a slice would first copy all of x
+    out += x
+    out *= factor
+
+
+def divide_into(x: "Array", divisor: "Array") -> None:
+    scale_into(divisor, x / divisor, 1.0)
+
+
+def dot(a: "Array", b: "Array", out: "Array" = None) -> "Array":
+    return np.dot(a, b)
+
+
+def column_sums(x: "Array", out: "Array" = None) -> "Array":
+    return np.sum(x, axis=0) if len(x) > 1 else x.flatten()
+
+
+def row_sums(x: "Array") -> "Array":
+    return np.sum(x, axis=1).reshape((len(x), 1))
+
+
+def row_maxima(x: "Array") -> "Array":
+    return np.max(x, axis=1).reshape((len(x), 1))
+
+
+def relu(x: "Array") -> "Array":
+    return np.maximum(0.0, x)  # in this order, NaN stays NaN
+
+
+def one_hot(labels: "Array", classes: int) -> "Array":
+    rows = np.zeros((labels.size, classes))
+    for row, label in enumerate(labels.flatten()):
+        if label != int(label) or not 0 <= label < classes:
+            raise ValueError
+        rows[row, int(label)] = 1.0
+    return rows
+
+
+def gradient_memory(shapes: "Sequence[Shape]") -> "tuple[Array, list[Array]]":
+    """None at all: a board's heap serves small, short-lived blocks better."""
+    return None, [None] * len(shapes)
+
+
+# Moving values about
+
+
+def permute(x: "Array", shape: "Shape", axes: "Shape") -> "Array":
+    strides = [1] * len(shape)
+    for axis in range(len(shape) - 1, 0, -1):
+        strides[axis - 1] = strides[axis] * shape[axis]
+    starts = [0]
+    for axis in axes[:-1]:
+        starts = [start + index * strides[axis] for start in starts for index in range(shape[axis])]
+    length, step = shape[axes[-1]], strides[axes[-1]]
+    x = x.reshape((len(x), -1))
+    y = np.zeros(x.shape)
+    for run, start in enumerate(starts):
+        y[:, run * length : (run + 1) * length] = x[:, _every(start, length, step)]
+    return y
+
+
+def patches(x: "Array", window: "Window") -> "Array":
+    image, channels = _padded(x, window, 0.0), window.channels
+    rows = np.zeros((len(x) * window.out_h * window.out_w, window.taps * channels))
+    for tap, outputs, pixels in _runs(len(x), window):
+        rows[outputs, tap * channels : (tap + 1) * channels] = image[pixels]
+    return rows
+
+
+def sum_patches(rows: "Array", window: "Window") -> "Array":
+    channels = window.channels
+    parts = [rows[:, tap * channels : (tap + 1) * channels] for tap in range(window.taps)]
+    return sum_taps(parts, window)
+
+
+def taps(x: "Array", window: "Window", padding: float) -> "list[Array]":
+    image = _padded(x, window, padding)
+    shape = (len(x) * window.out_h * window.out_w, window.channels)
+    parts = [np.zeros(shape) for _ in range(window.taps)]
+    for tap, outputs, pixels in _runs(len(x), window):
+        parts[tap][outputs] = image[pixels]
+    return parts
+
+
+def sum_taps(parts: "Sequence[Array]", window: "Window") -> "Array":
+    w = window
+    count = len(parts[0]) // (w.out_h * w.out_w)
+    image = np.zeros((count * w.padded_h * w.padded_w, w.channels))
+    for tap, outputs, pixels in _runs(count, w):
+        target = image[pixels]
+        target += parts[tap][outputs]
+    image = image.reshape((count * w.padded_h, -1))
+    inside = [image[_inside(sample, w)].copy() for sample in range(count)]
+    return np.concatenate(tuple(inside), axis=0).reshape((count, -1))
+
+
+def _padded(x: "Array", w: "Window", padding: float) -> "Array":
+    """A row of channels per pixel of the padded images."""
+    if (w.padded_h, w.padded_w) != (w.height, w.width):
+        image = np.full((len(x) * w.padded_h, w.padded_w * w.channels), padding)
+        for sample in range(len(x)):
+            image[_inside(sample, w)] = x[sample].reshape((w.height, -1))
+        x = image
+    return x.reshape((-1, w.channels))
+
+
+def _inside(sample: int, w: "Window") -> "tuple[slice, slice]":
+    rows = _every(sample * w.padded_h + w.pad_top, w.height, 1)
+    return rows, _every(w.pad_left * w.channels, w.width * w.channels, 1)
+
+
+def _runs(count: int, w: "Window") -> "Iterator[tuple[int, slice, slice]]":
+    """For each tap and row of outputs, those outputs and the padded pixels that they see."""
+    for row in range(count * w.out_h):
+        outputs = _every(row * w.out_w, w.out_w, 1)
+        top = row // w.out_h * w.padded_h + row % w.out_h * w.stride_h
+        for tap in range(w.taps):
+            y, x = top + tap // w.kernel_w * w.dilation_h, tap % w.kernel_w * w.dilation_w
+            yield tap, outputs, _every(y * w.padded_w + x, w.out_w, w.stride_w)
+
+
+class _Slices:
+    def __getitem__(self, index: slice) -> slice:
+        return index
+
+
+_SLICES = _Slices()  # MicroPython's slice() cannot be called
+
+
+def _every(start: int, count: int, step: int) -> slice:
+    return _SLICES[start : start + (count - 1) * step + 1 : step]
