@@ -68,12 +68,12 @@ class ADS1298(Source):
         spi.init(baudrate=4_000_000, polarity=0, phase=1)  # commands need no pauses up to 4 MHz
         cs.init(cs.OUT, value=1)
         drdy.init(drdy.IN)
-        drdy.irq(None)
         self.reset()
         self.configure(**settings)
 
     def reset(self) -> None:
         """Reset the chip and read `identity`. Call `configure` next."""
+        self.stop()
         for _ in range(20):  # from cold, the chip may need a second
             if self._reset:
                 self._reset.init(self._reset.OUT, value=0)
@@ -159,6 +159,7 @@ class ADS1298(Source):
         clock = self._clock = array("i", (period, period >> 5, 0, 0, 0, 0, 256, 0))
         self._command(_START)
         self._transfer(self._request, self._frame)  # clears a DRDY left from an earlier run
+        self._listening = True
         listen(self._drdy, self._on_ready, self._drdy.IRQ_FALLING)
         for _ in range(1000):
             sleep_ms(4)
@@ -174,12 +175,12 @@ class ADS1298(Source):
 
     def stop(self) -> None:
         self._drdy.irq(None)
-        self._capture = None
+        self._listening = False
         self._command(_STOP)
 
     def _on_ready(self, drdy: "Any") -> None:
         now = ticks_us()
-        if drdy():  # a soft handler that waited in the queue: its frame has been read
+        if drdy() or not self._listening:  # a soft handler that waited in the queue too long
             return
         frame = self._frame
         self._transfer(self._request, frame)

@@ -49,6 +49,7 @@ class Source:
     unit = "count"
     typecode = "h"  # or "i"
     packet = 1  # frames in each Capture.put; a power of two
+    backlog = 0  # frames that it can hold itself, and may deliver all at once
     simulated = False
 
     def start(self, capture: "Capture") -> None:
@@ -64,6 +65,7 @@ class Source:
 class Capture:
     """Blocks of `hop` frames from a source, through a ring of at least `frames` frames.
 
+    By default the ring has room for a consumer that is late by a block, or by 50 ms if longer.
     After a read, `gap` is the number of frames lost within the block or just before it, and bit n
     of `lead_off` says that channel n had an electrode off.
     """
@@ -72,7 +74,8 @@ class Capture:
         if hop < 1:
             raise MidgeError("hop must be at least 1 frame")
         packet = source.packet
-        packets = max(frames or max(2 * hop, source.rate // 20), hop) // packet + 3
+        frames = frames or hop + max(hop, source.rate // 20) + source.backlog
+        packets = max(frames, hop) // packet + 3
         self.source = source
         self.hop = hop
         self.gap = self.lead_off = 0

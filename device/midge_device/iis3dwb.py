@@ -72,6 +72,7 @@ class IIS3DWB(Source):
     rate = 26667
     unit = "g"
     packet = _PACKET
+    backlog = _FIFO_WORDS
 
     def __init__(self, spi: "Any", cs: "Any", int1: "Any" = None, **settings: "Any") -> None:
         self._spi, self._cs, self._int1 = spi, cs, int1
@@ -81,7 +82,7 @@ class IIS3DWB(Source):
         self._status = bytearray(2)
         self._burst = bytearray(7 * _BURST_WORDS)
         self.simulated = hasattr(spi, "simulated")
-        spi.init(baudrate=10_000_000, polarity=1, phase=1)
+        spi.init(baudrate=10_000_000, polarity=0, phase=0)
         cs.init(cs.OUT, value=1)
         if int1:
             int1.init(int1.IN)

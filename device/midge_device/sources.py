@@ -85,7 +85,8 @@ class Microphone(Source):
         self._counts = array(self.typecode, range(self.packet))
         self._caught_up = 0  # ticks_us
         self._packet_us = self.packet * 1_000_000 // rate
-        self._buffer_us = (ibuf // _I2S_FRAME_BYTES - self.packet) * 1_000_000 // rate
+        self.backlog = ibuf // _I2S_FRAME_BYTES
+        self._buffer_us = (self.backlog - self.packet) * 1_000_000 // rate
 
     def start(self, capture: "Capture") -> None:
         self._catch_up(None)

@@ -170,7 +170,8 @@ def test_settings_that_do_not_stick_or_exist_are_refused(simulate):
     rate, gain, channels, stuck = simulate("""
         chip = ads1298_chip()
         sensor = ads1298()
-        result = [complaint(sensor.configure, **{name: 32000}) for name in ("rate", "gain", "channels")]
+        names = "rate", "gain", "channels"
+        result = [complaint(sensor.configure, **{name: 32000}) for name in names]
         chip._write = lambda *_: None
         result.append(complaint(sensor.configure, gain=12))
     """)

@@ -28,7 +28,8 @@ def test_filters_true_rate_and_temperature(simulate):
         sensor.configure(high_pass=33)
         result += [(chip.registers[0x10], chip.registers[0x17])]
         result += [round(sensor.true_rate), sensor.temperature()]
-        for bad in {"low_pass": 100}, {"low_pass": 33, "high_pass": 33}, {"range_g": 3}, {"axes": "w"}:
+        both = {"low_pass": 33, "high_pass": 33}
+        for bad in both, {"low_pass": 100}, {"range_g": 3}, {"axes": "w"}:
             assert complaint(sensor.configure, **bad)
     """) == [(0xA6, 0x40), (0xA4, 0xE4), 26427, -3.5]
 

@@ -219,7 +219,8 @@ def test_damage_on_the_line_becomes_counted_gaps(start, record, tmp_path):
     made = recording.read(tmp_path / "out")
     numbers = made.takes[0].counts[:, 0]
     assert take["damaged_lines"] > 0
-    assert take["lost"] == numbers[-1] - numbers[0] + 1 - len(numbers) > 0
+    assert take["lost"] == 6000 - len(numbers)
+    assert made.takes[0].lost == numbers[-1] - numbers[0] + 1 - len(numbers) > 0
     assert all((np.diff(stretch.counts[:, 0]) == 1).all() for stretch in made.stretches())
 
 

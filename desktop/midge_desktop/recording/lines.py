@@ -24,12 +24,16 @@ class TakeBuilder:
         self._blocks: list[NDArray[np.signedinteger]] = []
         self._runs: list[tuple[int, int, int]] = []
         self._next: int | None = None  # the position that would follow on without a gap
-        self._limit = 0
+        self._limit = self._sent = 0
 
     def begin_capture(self, frames: int) -> None:
         """The board is about to send so many frames, numbered afresh."""
         self._next = None
-        self._limit = frames
+        self._limit, self._sent = frames, 0
+
+    def end_capture(self) -> None:
+        """Count what its last lines held, if they were damaged."""
+        self.lost += self._limit - self._sent
 
     def add(self, line: bytes) -> None:
         """Take a line without its newline. A damaged one becomes a gap of the right length."""
@@ -49,7 +53,8 @@ class TakeBuilder:
             self._runs.append((self.frames, PAUSE if self._runs else 0, lead_off))
         elif gap or lead_off != self.lead_off:
             self._runs.append((self.frames, gap, lead_off))
-            self.lost += gap
+        self.lost += gap
+        self._sent = sent + len(steps)
         self._blocks.append(steps.cumsum(axis=0).astype(self.sensor.typecode))  # wraps, as sent
         self._next = position + len(steps)
         self.frames += len(steps)
@@ -60,7 +65,9 @@ class TakeBuilder:
         return np.concatenate(self._blocks[-lines:])
 
     def take(self) -> Take:
-        return Take(self.label, self.sensor, np.concatenate(self._blocks), np.array(self._runs))
+        counts, runs = np.concatenate(self._blocks), np.array(self._runs)
+        runs = runs[runs[:, 0] < len(counts)]  # Ctrl-C may have fallen within `add`
+        return Take(self.label, self.sensor, counts, runs)
 
 
 def _decode(line: bytes) -> list[int]:

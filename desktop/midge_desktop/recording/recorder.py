@@ -63,6 +63,7 @@ class Recorder:
                     for line in self._link.lines(f"_sender.send({frames}, {self.bursts})", timeout):
                         builder.add(line)
                         show(builder)
+                builder.end_capture()
         finally:
             if builder.frames:
                 store.add_take(folder, builder.take())
