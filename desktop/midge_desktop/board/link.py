@@ -82,7 +82,7 @@ class Link:
 
     def eval(self, expression: str, timeout: float = 60, **variables: object) -> Any:
         """The value of an expression, which must print as a Python literal."""
-        return ast.literal_eval(self.run(f"print(repr({expression}))", timeout, **variables))
+        return ast.literal_eval(self.run(f"print(repr(({expression})))", timeout, **variables))
 
     def lines(self, code: str, timeout: float = 10) -> Iterator[bytes]:
         """Run code and yield each line, less its ending, waiting at most `timeout` for each.
