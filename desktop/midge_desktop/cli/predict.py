@@ -1,0 +1,101 @@
+"""`midge predict`: a model's outputs, from the desktop, an emulated core or a board."""
+
+import json
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from midge import MidgeError
+from midge.model import Model
+from midge_desktop import formats
+from midge_desktop.cli import common
+from midge_desktop.data.cells import is_number
+from midge_desktop.data.dataset import Array
+from midge_desktop.files import check_output, replacing
+from midge_desktop.text import printable
+from midge_desktop.training import evaluation
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=Path)
+    add("input", type=Path, help="data in any format; labels in it are ignored")
+    add("-o", "--output", type=Path, metavar="OUT.npy|OUT.csv", help="default: CSV on the terminal")
+    add("--on", default="numpy", metavar="numpy|host|TARGET|PORT", help="where the model runs")
+    add("--every-step", action="store_true", help="for sequences, not only the last step's output")
+    add("--json", action="store_true", help="report as JSON")
+    common.add_data_options(parser)
+
+
+def run(args: Namespace) -> None:
+    if args.output:
+        check_output(args.output, args.model, args.input)
+        if args.output.suffix.lower() not in (".npy", ".csv"):
+            raise MidgeError(f"cannot write {args.output}: end its name in .npy or .csv")
+    model = formats.load(args.model)
+    data = common.read_data(args.input, args, model, labelled=False)
+    outputs = _run_on(args.on, model, evaluation.to_model_input(model, data.x))
+    names = data.names
+    if model.has_state and (args.every_step or data.is_stream):
+        if (
+            args.output is None
+            or args.output.suffix.lower() != ".npy"
+            or data.is_stream
+            or data.lengths is not None
+        ):
+            outputs = outputs[data.real_steps]
+        names = None if names is None else names.repeat(data.real_steps.sum(axis=1))
+    elif model.has_state:
+        outputs = evaluation.last_steps(outputs, data)
+    if args.output and args.output.suffix.lower() == ".npy":
+        with replacing(args.output) as partial, partial.open("wb") as file:
+            np.save(file, outputs)
+        return
+    columns = _columns(model, evaluation.to_real_output(model, outputs), names)
+    if args.output:
+        with replacing(args.output) as partial:
+            _as_table(model, columns).to_csv(partial, index=False, float_format="%.6g")
+    elif args.json:
+        print(json.dumps({name: values.tolist() for name, values in columns.items()}))
+    else:
+        _as_table(model, columns).to_csv(sys.stdout, index=False, float_format="%.6g")
+
+
+def _run_on(place: str, model: Model, x: Array) -> Any:
+    if place == "numpy":
+        return model.predict_batch(x)
+    raise MidgeError("only --on numpy is ready")
+
+
+def _columns(model: Model, outputs: Array, names: Array | None) -> dict[str, Array]:
+    columns = {} if names is None else {"file": names}
+    if model.labels and len(model.output_shape) == 1:
+        columns["label"] = np.array(model.labels, object)[evaluation.decide(outputs)]
+    return columns | {"outputs": outputs}
+
+
+def _as_table(model: Model, columns: dict[str, Array]) -> pd.DataFrame:
+    outputs = columns["outputs"].reshape(len(columns["outputs"]), -1)
+    layout, count = model.settings.get("data", {}), outputs.shape[1]
+    targets = [layout["columns"][i] for i in layout.get("roles", {}).get("targets", ())]
+    titles = (model.labels or targets)[-count:]
+    if len(titles) != count or not all(titles):
+        titles = [f"output {index}" for index in range(count)]
+    table = pd.DataFrame(outputs, columns=[_as_plain_text(title) for title in titles])
+    for name in ("label", "file"):
+        if name in columns:
+            texts = pd.Categorical(columns[name]).map(_as_plain_text)
+            table.insert(0, name, texts, allow_duplicates=True)
+    return table
+
+
+def _as_plain_text(text: str) -> str:
+    """An apostrophe stops a spreadsheet from running a label as a formula."""
+    text = printable(text)
+    return "'" + text if text.startswith(_FORMULA_STARTS) and not is_number(text) else text

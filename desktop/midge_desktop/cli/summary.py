@@ -1,0 +1,83 @@
+"""`midge summary`: a model's format, shapes, parameters and multiply-adds."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+from midge.layers.base import Layer
+from midge_desktop import formats
+from midge_desktop.text import format_table, printable
+
+_TOTALS = ("parameters", "bytes", "multiply_adds")
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("model", type=Path)
+    parser.add_argument("--json", action="store_true", help="report as JSON")
+
+
+def run(args: Namespace) -> None:
+    model = formats.load(args.model)
+    layers = [_describe(layer) for layer in model.layers]
+    layout = model.settings.get("data", {})
+    report = {
+        "format": formats.identify(args.model).name,
+        "file_bytes": args.model.stat().st_size,
+        "input_shape": model.input_shape,
+        "input_type": "int8" if model.input_quant else "float32",
+        "output_shape": model.output_shape,
+        "has_state": model.has_state,
+        "columns": [layout["columns"][i] for i in layout.get("roles", {}).get("inputs", ())],
+        "labels": model.labels,
+        "layers": layers,
+    } | {total: sum(layer[total] for layer in layers) for total in _TOTALS}
+    print(json.dumps(report, indent=2) if args.json else _as_text(report))
+
+
+def _describe(layer: Layer) -> dict[str, Any]:
+    number_format = "int8 weights" if "kernel_scale" in layer.weights else "float32"
+    return {
+        "layer": layer.type_name,
+        "activation": layer.activation,
+        "inputs": layer.inputs,
+        "output_shape": layer.output_shape,
+        "type": "int8" if layer.quant else number_format,
+        "frozen": bool(layer.parameters) and not layer.learns,
+        "parameters": sum(layer.weights[name].size for name in layer.parameters),
+        "bytes": sum(weight.nbytes for weight in layer.weights.values()),
+        "multiply_adds": layer.macs,
+    }
+
+
+def _as_text(report: dict[str, Any]) -> str:
+    rows = [["0", "input", _shape(report["input_shape"]), report["input_type"], "", "", ""]]
+    for number, layer in enumerate(report["layers"], 1):
+        title = layer["layer"]
+        if layer["activation"] != "linear":
+            title += " " + layer["activation"]
+        if layer["inputs"] != (number - 1,):
+            title += " of " + ", ".join(map(str, layer["inputs"]))
+        kind = layer["type"] + (
+            ", frozen" if layer["frozen"] and layer["type"] == "float32" else ""
+        )
+        rows.append(
+            [str(number), title, _shape(layer["output_shape"]), kind, *(layer[t] for t in _TOTALS)]
+        )
+    rows.append(["", "total", "", "", *(report[total] for total in _TOTALS)])
+    header = ["", "layer", "output", "type", "parameters", "bytes", "multiply-adds"]
+    lines = [
+        f"format: {report['format']}, {report['file_bytes']:,} bytes",
+        format_table(header, rows, left=4),
+    ]
+    if report["has_state"]:
+        lines.append("recurrent: shapes and multiply-adds are for one time step")
+    for name in ("columns", "labels"):
+        if any(report[name] or ()):
+            more = ", ..." if len(report[name]) > 40 else ""
+            lines.append(f"{name}: " + ", ".join(map(printable, report[name][:40])) + more)
+    return "\n".join(lines)
+
+
+def _shape(shape: tuple[int, ...]) -> str:
+    return "x".join(map(str, shape))

@@ -1,0 +1,141 @@
+"""`midge train`: from a data file to a model file."""
+
+from argparse import ArgumentParser, Namespace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from midge import MidgeError
+from midge.model import Model
+from midge_desktop import formats
+from midge_desktop.cli import common
+from midge_desktop.cli.training_options import (
+    VALIDATION,
+    add_training_options,
+    fit_options,
+    recall_training,
+    split_for_validation,
+    train,
+    validation_share,
+)
+from midge_desktop.data import Dataset
+from midge_desktop.files import check_output
+from midge_desktop.text import format_table
+from midge_desktop.training import evaluate
+from midge_desktop.training.networks import build_model, default_layers
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", type=Path, help="a table, a file of arrays, or a folder for each class")
+    add("-o", "--output", type=Path, metavar="MODEL", help="the model file to write")
+    add(
+        "--layers",
+        metavar="SPEC",
+        help='hidden layers, such as "conv2d(8, 3, relu), maxpool2d, 32"',
+    )
+    existing = parser.add_mutually_exclusive_group().add_argument
+    existing("--resume", action="store_true", help="go on training MODEL")
+    existing("--force", action="store_true", help="replace MODEL if it exists")
+    add("--folds", type=common.positive, metavar="K", help="cross-validate with K folds first")
+    add("--jobs", type=common.positive, metavar="N", help="folds to run at once")
+    add("--curves", type=Path, metavar="PICTURE", help="draw the learning curves")
+    add("--confusion", type=Path, metavar="PICTURE", help="draw the validation confusion matrix")
+    add("--json", action="store_true", help="report as JSON")
+    add_training_options(parser)
+    common.add_data_options(parser)
+
+
+def run(args: Namespace) -> None:
+    _check_outputs(args)
+    model = formats.load(args.output) if args.resume else None
+    recall_training(args, model)
+    data = common.read_data(args.data, args, model)
+    if args.confusion and not data.has_classes:
+        raise MidgeError("these targets are real values, so there is no --confusion matrix")
+    build = partial(build_model, spec=args.layers or default_layers(data), seed=args.seed)
+    result: dict[str, Any] = {"folds": _cross_validate(build, data, args)} if args.folds else {}
+    if args.output:
+        training, held_out = split_for_validation(data, args)
+        model = model or build(training)
+        if not args.resume:
+            common.tell(f"hidden layers: {build.keywords['spec']}")
+        result |= _train_and_save(model, training, held_out, args)
+    if args.json:
+        common.print_json(result)
+    if result.get("stopped") == "interrupted":
+        raise KeyboardInterrupt
+
+
+def _check_outputs(args: Namespace) -> None:
+    if not (args.output or args.folds) or (
+        not args.output and (args.resume or args.curves or args.confusion)
+    ):
+        raise MidgeError("name the model to write, as in -o model.midge")
+    if args.resume and (args.layers or args.folds):
+        raise MidgeError("--resume goes on with the model as it is: leave out --layers and --folds")
+    if args.output:
+        formats.output_format(args.output)
+        remedy = ", or --resume to go on training it"
+        common.check_new_output(args.output, args.force or args.resume, args.data, also=remedy)
+    for picture in filter(None, (args.curves, args.confusion)):
+        from midge_desktop.training.plots import check_picture_name
+
+        check_picture_name(picture)
+        check_output(picture, args.data)
+
+
+def _train_and_save(
+    model: Model, training: Dataset, held_out: Dataset | None, args: Namespace
+) -> dict[str, Any]:
+    history, held_out = train(model, training, held_out, args)
+    best = history.best.number if history.best else 0
+    if not best and not args.resume:
+        if history.stopped == "interrupted":
+            raise KeyboardInterrupt
+        raise MidgeError(
+            "no epoch did better on the validation data than the untrained model, so nothing was "
+            "written: check the labels, or try a lower --learning-rate or more data"
+        )
+    formats.save(model, args.output)
+    report = evaluate(model, held_out or training)
+    if args.curves or args.confusion:
+        from midge_desktop.training import plots
+
+        if args.curves:
+            plots.plot_curves(history, args.curves)
+        if args.confusion:
+            plots.plot_confusion(report, args.confusion)
+    judged = "validation" if held_out else "training"
+    if not args.json:
+        print(f"{judged}: {report.headline()}")
+        print(f"wrote {args.output}, from epoch {best} of {len(history.epochs)}")
+    return {
+        "model": str(args.output),
+        "epochs": len(history.epochs),
+        "best_epoch": best,
+        "stopped": history.stopped,
+        judged: report.as_dict(),
+    }
+
+
+def _cross_validate(build: Any, data: Dataset, args: Namespace) -> list[dict[str, Any]]:
+    from midge_desktop.training.cross_validation import cross_validate
+
+    share = validation_share(args)
+    options = fit_options(args, len(data), build(data).has_state)
+    options["validation"] = VALIDATION if share is None else share
+    folds = cross_validate(build, data, args.folds, jobs=args.jobs, **options)
+    results = [{"groups": fold.groups} | fold.report.as_dict() for fold in folds]
+    if not args.json:
+        measure, form = ("accuracy", ".2%") if data.has_classes else ("rmse", ".4g")
+        scores = np.array([result[measure] for result in results])
+        rows = [
+            [" ".join(fold.groups)[:40] or str(number), fold.report.samples, format(score, form)]
+            for number, (fold, score) in enumerate(zip(folds, scores, strict=True), 1)
+        ]
+        print(format_table(["held out", "samples", measure], rows))
+        print(f"mean {scores.mean():{form}}, standard deviation {scores.std(ddof=1):{form}}")
+    return results

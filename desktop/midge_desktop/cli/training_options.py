@@ -1,0 +1,97 @@
+"""The training options of `train` and `prune`, and how they reach `fit`."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from midge.model import Model
+from midge.optimizers import SGD, Adam
+from midge_desktop.cli import common
+from midge_desktop.data import Dataset
+from midge_desktop.data.splitting import hold_out
+from midge_desktop.training import History, fit
+from midge_desktop.training.augmentation import Shift
+from midge_desktop.training.fitting import DEFAULT_RATE
+
+VALIDATION = 0.15
+_BATCHES_PER_EPOCH = 2000  # past this, the default batch grows...
+_BATCH_SIZES = (32, 512)  # ...within these limits
+
+
+def add_training_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("training", "See docs/training.md.").add_argument
+    add("--validation", metavar="SHARE|DATA", help=f"what to validate on (default {VALIDATION})")
+    add("--epochs", type=common.positive, metavar="N", help="the most passes over the data")
+    add("--patience", type=int, metavar="N", help="stop after N epochs without gain; 0 never does")
+    add("--batch-size", type=common.positive, metavar="N", help="default 32, more for large data")
+    add("--optimizer", choices=("adam", "momentum", "sgd"), default="adam")
+    add("--learning-rate", type=float, metavar="RATE", help=f"default {DEFAULT_RATE}; SGD 0.02")
+    add("--decay", type=_decay, default="plateau", help="plateau, cosine, or a factor per epoch")
+    add("--monitor", choices=("loss", "accuracy"), default="loss", help="what picks the best epoch")
+    add("--balance", action="store_true", help="weigh every class equally")
+    add(
+        "--shift", type=common.positive, metavar="N", help="move samples by up to N pixels or steps"
+    )
+    add("--depth", type=int, default=0, metavar="STEPS", help="cut recurrent gradients this short")
+    add("--seed", type=common.seed, help="for the split, the weights and the shuffling (default 0)")
+    add("--quiet", action="store_true", help="show no progress")
+
+
+def _decay(text: str) -> str | float:
+    return text if text in ("plateau", "cosine") else float(text)
+
+
+def recall_training(args: Namespace, model: Model | None) -> None:
+    """Split as the model's last run did, or its training samples would be used to validate it."""
+    earlier = model.settings.get("training", {}) if model else {}
+    args.seed = earlier.get("seed", 0) if args.seed is None else args.seed
+    args.split_seed = earlier.get("seed", args.seed)
+    args.validation = args.validation or earlier.get("validation", VALIDATION)
+
+
+def validation_share(args: Namespace) -> float | None:
+    try:
+        return float(args.validation)
+    except ValueError:
+        return None
+
+
+def split_for_validation(data: Dataset, args: Namespace) -> tuple[Dataset, Dataset | None]:
+    return hold_out(data, validation_share(args) or 0, args.split_seed)
+
+
+def fit_options(args: Namespace, samples: int, has_state: bool) -> dict[str, Any]:
+    common_options = {"clip_norm": 1.0 if has_state else 0.0}
+    optimizer = (
+        Adam(DEFAULT_RATE, **common_options)
+        if args.optimizer == "adam"
+        else SGD(0.02, 0.9 if args.optimizer == "momentum" else 0.0, **common_options)
+    )
+    same_name = ("epochs", "patience", "learning_rate", "decay", "monitor", "depth", "seed")
+    return {name: getattr(args, name) for name in same_name} | {
+        "optimizer": optimizer,
+        "batch_size": args.batch_size or int(np.clip(samples // _BATCHES_PER_EPOCH, *_BATCH_SIZES)),
+        "class_weights": "balanced" if args.balance else None,
+        "augment": Shift(args.shift) if args.shift else None,
+        "scale_targets": True,
+    }
+
+
+def train(
+    model: Model, training: Dataset, held_out: Dataset | None, args: Namespace
+) -> tuple[History, Dataset | None]:
+    """Return the history, and the data that was validated on."""
+    share = validation_share(args)
+    if share is None:
+        held_out = common.read_data(Path(args.validation), args, model)
+    options = fit_options(args, len(training), model.has_state)
+    history = fit(model, training, validation=held_out, progress=not args.quiet, **options)
+    earlier = model.settings.get("training", {}).get("epochs", 0)
+    model.settings["training"] = {
+        "epochs": earlier + (history.best.number if history.best else 0),
+        "seed": args.split_seed,
+        "validation": VALIDATION if share is None else share,
+    }
+    return history, held_out

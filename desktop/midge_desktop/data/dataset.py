@@ -1,0 +1,97 @@
+"""What goes into a reader, what comes out of it, and what training takes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from midge.model import Model
+
+Array = NDArray[Any]
+Task = Literal["classify", "regress"]
+
+
+@dataclass(frozen=True)
+class Options:
+    """What a file cannot say for itself. A column is given by name, or by number from 1."""
+
+    label: Sequence[str] = ()  # columns, an array's name, a file, or a part of each file's path
+    outputs: int | None = None  # the last so many columns are the targets
+    task: Task | None = None
+    group: str | None = None  # who or what each sample came from
+    inputs: Sequence[str] = ()  # these columns or this array, and no others
+    ignore: Sequence[str] = ()
+    keep: Sequence[str] = ()  # inputs, though they look like clocks or row numbers
+    sequence: str | None = None  # neighbouring rows that agree in this column are one sample
+    window: int | None = None  # rows per sample
+    shape: tuple[int, ...] | None = None  # of one sample
+    header: bool | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8-sig"
+    sheet: str | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a reader is asked for."""
+
+    options: Options
+    model: Model | None = None  # the model that the data must fit, if there is one yet
+    labelled: bool = True
+    known_layout: dict[str, Any] | None = None  # from another file of the same folder
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        """How the model's training data was read."""
+        return self.known_layout or (self.model.settings.get("data", {}) if self.model else {})
+
+
+@dataclass
+class Samples:
+    """A reader's result, before it is fitted to a model."""
+
+    x: Array
+    y: Array | None = None  # as in the file: text or numbers, one entry or row for each of x
+    groups: Array | None = None
+    sequences: Array | None = None  # if x holds time steps, which sequence each belongs to
+    layout: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    names: list[str] | None = None  # of the files, if each sample or sequence has its own
+    rows: Array | None = None  # in a table, where each of x came from, counted from 1
+
+
+@dataclass
+class Dataset:
+    """Samples as a model takes them."""
+
+    x: Array  # (N, *input_shape), or (N, T, *input_shape) for a model with state
+    y: Array | None = None  # class indices (N,) or (N, T); or float32 targets
+    labels: list[str] | None = None
+    groups: Array | None = None  # (N,); a split keeps each group on one side
+    lengths: Array | None = None  # (N,) steps in each sequence, if they differ; x is zero after
+    layout: dict[str, Any] = field(default_factory=dict)  # for model.settings["data"]
+    notes: list[str] = field(default_factory=list)  # the reader's choices, to tell the user
+    names: Array | None = None  # (N,) the file that each sample came from
+    is_stream: bool = False  # whether the file was plain rows, taken as one long sequence
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    @property
+    def has_classes(self) -> bool:
+        return self.y is not None and self.y.dtype.kind in "iu"
+
+    @property
+    def real_steps(self) -> Array:
+        """(N, T), false where a sequence is padded."""
+        if self.lengths is None:
+            return np.ones(self.x.shape[:2], bool)
+        return np.arange(self.x.shape[1]) < self.lengths[:, None]
+
+    def take(self, indices: Array | slice) -> Self:
+        per_sample = {
+            name: getattr(self, name) for name in ("x", "y", "groups", "lengths", "names")
+        }
+        return replace(self, **{k: v[indices] for k, v in per_sample.items() if v is not None})

@@ -1,0 +1,29 @@
+"""Saying which file a fault is in."""
+
+import csv
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from midge import MidgeError
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except MidgeError as error:
+        if str(error).startswith(str(path)):
+            raise
+        raise MidgeError(f"{path}: {error}") from error
+    except UnicodeError as error:
+        raise MidgeError(
+            f"{path} is not text in the expected encoding: save it as CSV UTF-8, "
+            "or give its encoding, as in --encoding cp1252 or --encoding utf-16"
+        ) from error
+    except csv.Error as error:
+        raise MidgeError(
+            f"{path}: {error}: look for a quotation mark that is never closed"
+        ) from error
+    except MemoryError as error:
+        raise MidgeError(f"{path} is damaged, or larger than this computer's memory") from error

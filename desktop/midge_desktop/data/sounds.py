@@ -1,0 +1,78 @@
+"""Sound files, as (samples, channels) values from -1 to 1 at one rate."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import mode
+
+import numpy as np
+import soundfile
+
+from midge import MidgeError
+from midge_desktop.data.dataset import Array, Request, Samples
+from midge_desktop.progress import progress_bar
+
+SUFFIXES = (".wav", ".flac")
+_WHOLE_CLIPS = 0.95  # the share that the default length holds uncut
+
+
+def read_sounds(paths: list[Path], request: Request) -> Samples:
+    headers = []
+    for path in paths:
+        with _opened(path) as file:
+            headers.append((file.samplerate, file.channels, file.frames / file.samplerate))
+    rates, channel_counts, seconds = zip(*headers, strict=True)
+    rate = request.layout.get("sample_rate") or mode(rates)
+    model = request.model
+    shape = request.options.shape or request.layout.get("clip")
+    if shape is None and model and not model.has_state:
+        shape = model.input_shape
+    if shape is None:
+        length = round(rate * float(np.quantile(seconds, _WHOLE_CLIPS, method="higher")))
+        # Stereo is one sound heard twice; more channels are taken to be separate sensors.
+        shape = (length, channel_counts[0] if min(channel_counts) > 2 else 1)
+    length, channels = (*shape, 1)[:2]
+    x = np.zeros((len(paths), length, channels), np.float32)
+    cut = 0
+    for clip, path in zip(x, progress_bar(paths, "reading"), strict=True):
+        sound = _sound(path, rate, channels)
+        cut += len(sound) > length + 1
+        clip[: len(sound)] = _loudest(sound, length)
+    notes = [] if model else [f"clips are {length} samples at {rate} Hz (see --shape)"]
+    if cut:
+        notes.append(f"{cut} longer clips were cut to their loudest {length / rate:.3g} s")
+    return Samples(x, layout={"sample_rate": rate, "clip": [length, channels]}, notes=notes)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[soundfile.SoundFile]:
+    try:
+        with path.open("rb") as raw, soundfile.SoundFile(raw) as file:
+            if not file.frames:
+                raise MidgeError(f"{path} holds no sound: remove it")
+            yield file
+    except soundfile.LibsndfileError as error:
+        raise MidgeError(f"{path} is not readable ({error.error_string}): remove it") from error
+
+
+def _sound(path: Path, rate: int, channels: int) -> Array:
+    with _opened(path) as file:
+        sound: Array = file.read(dtype="float32", always_2d=True)
+        own_rate = file.samplerate
+    if channels == 1:
+        sound = sound.mean(axis=1, keepdims=True)
+    if sound.shape[1] != channels:
+        raise MidgeError(f"{path} has {sound.shape[1]} channels where {channels} are expected")
+    if own_rate != rate:
+        from scipy.signal import resample_poly
+
+        sound = resample_poly(sound, rate, own_rate)
+    return sound
+
+
+def _loudest(sound: Array, length: int) -> Array:
+    if len(sound) <= length:
+        return sound
+    energy = np.cumsum(np.r_[0, np.square(sound).sum(axis=1)], dtype=np.float64)
+    start = int((energy[length:] - energy[:-length]).argmax())
+    return sound[start : start + length]

@@ -1,0 +1,98 @@
+"""Random splits that keep the classes in proportion and each group on one side."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from midge import MidgeError
+from midge_desktop.data.dataset import Array, Dataset
+
+
+def split(data: Dataset, fractions: Sequence[float], seed: int = 0) -> list[Array]:
+    """The sample numbers of each part. The first part is for training, and has every class."""
+    shares = np.array(fractions, float)
+    if shares.min() < 0 or shares[0] <= 0 or not np.isclose(shares.sum(), 1):
+        raise MidgeError(
+            "the parts' fractions must lie between 0 and 1, and leave some to train on"
+        )
+    rng = np.random.default_rng(seed)
+    if data.groups is None:
+        part_of = _by_sample(_strata(data), shares, rng)
+    else:
+        part_of = _by_group(data.groups, _strata(data), shares, rng)
+    return [np.flatnonzero(part_of == part) for part in range(len(shares))]
+
+
+def hold_out(data: Dataset, fraction: float, seed: int = 0) -> tuple[Dataset, Dataset | None]:
+    """The training part, and the validation part if there are samples enough for one."""
+    if not fraction:
+        return data, None
+    training, held_out = split(data, [1 - fraction, fraction], seed)
+    return data.take(training), data.take(held_out) if len(held_out) else None
+
+
+def folds(data: Dataset, count: int, seed: int = 0) -> list[Array]:
+    """The sample numbers that each round of a cross-validation holds out."""
+    units = len(data) if data.groups is None else len(set(data.groups))
+    if not 2 <= count <= units:
+        what = "samples" if data.groups is None else "groups"
+        raise MidgeError(f"there are {units} {what}: choose from 2 to that many folds")
+    shares, rng = np.full(count, 1 / count), np.random.default_rng(seed)
+    if data.groups is None:
+        fold_of = np.empty(len(data), int)
+        fold_of[np.lexsort((rng.random(len(data)), _strata(data)))] = np.arange(len(data)) % count
+    else:
+        fold_of = _by_group(data.groups, _strata(data), shares, rng, first_has_every_class=False)
+    return [np.flatnonzero(fold_of == fold) for fold in range(count)]
+
+
+def _strata(data: Dataset) -> Array:
+    """A class for each sample. A sequence that is labelled step by step takes its highest."""
+    if data.y is None or not data.has_classes:
+        return np.zeros(len(data), int)
+    return np.asarray(data.y.reshape(len(data), -1).max(axis=1))
+
+
+def _by_sample(strata: Array, shares: Array, rng: np.random.Generator) -> Array:
+    """Spread each class evenly over [0, 1), then cut that range into the parts."""
+    order = np.lexsort((rng.random(len(strata)), strata))
+    sizes, ordered = np.bincount(strata), strata[order]
+    rank = np.arange(len(strata)) - (np.cumsum(sizes) - sizes)[ordered]
+    place = np.where(rank == 0, 0, (rank + rng.random(len(sizes))[ordered]) / sizes[ordered])
+    ends = np.maximum(np.round(np.cumsum(shares) * len(strata)), np.count_nonzero(sizes))
+    part_of = np.empty(len(strata), int)
+    part_of[order[np.argsort(place)]] = np.searchsorted(ends, np.arange(len(strata)), side="right")
+    return part_of
+
+
+def _by_group(
+    groups: Array,
+    strata: Array,
+    shares: Array,
+    rng: np.random.Generator,
+    first_has_every_class: bool = True,
+) -> Array:
+    """Deal the groups in random order, each to the part that most lacks its classes."""
+    names = {name: number for number, name in enumerate(dict.fromkeys(groups.tolist()))}
+    group_of = np.array([names[name] for name in groups.tolist()])
+    counts = np.zeros((len(names), strata.max() + 1))
+    np.add.at(counts, (group_of, strata), 1)
+    counts /= np.maximum(counts.sum(axis=0), 1)  # the share of each class that a group holds
+    held = np.zeros((len(shares), counts.shape[1]))
+    part_of = np.zeros(len(names), int)
+    for dealt, group in enumerate(rng.permutation(len(names))):
+        mine, empty = counts[group], np.flatnonzero((shares > 0) & ~held.any(axis=1))
+        if first_has_every_class and (held[0, mine > 0] == 0).any():
+            part = 0
+        elif len(empty) >= len(names) - dealt:
+            part = int(empty[0])
+        else:
+            part = int(np.where(shares > 0, (shares[:, None] - held) @ mine, -np.inf).argmax())
+        part_of[group] = part
+        held[part] += mine
+    if ((shares > 0) & ~held.any(axis=1)).any():
+        raise MidgeError(
+            f"{len(names)} groups are too few to fill every part and still train on every class: "
+            "record more, ask for fewer parts, or split without groups"
+        )
+    return np.asarray(part_of[group_of])

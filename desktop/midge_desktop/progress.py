@@ -1,0 +1,13 @@
+"""Progress bars for long work, on a terminal only."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+from tqdm import tqdm
+
+_Item = TypeVar("_Item")
+
+
+def progress_bar(items: Iterable[_Item], title: str, total: int | None = None) -> Iterable[_Item]:
+    bar: Iterable[_Item] = tqdm(items, title, total, leave=False, disable=None, delay=1)
+    return bar

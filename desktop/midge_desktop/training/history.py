@@ -1,0 +1,63 @@
+"""The record of a training run, which also decides when to slow down and when to stop."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from midge.optimizers import Optimizer
+
+Monitor = Literal["loss", "accuracy"]
+
+# A smaller gain in loss is kept, but is no reason to go on.
+_LEAST_RELATIVE_GAIN = 1e-3
+_LEAST_CLASSIFIER_GAIN = 1e-4
+
+
+@dataclass(frozen=True)
+class Epoch:
+    number: int  # 0 stands for the weights that training began with
+    learning_rate: float
+    loss: float | None = None  # the mean over the epoch's batches
+    validation_loss: float | None = None
+    validation_accuracy: float | None = None
+
+    def __str__(self) -> str:
+        parts = [] if self.loss is None else [f"loss {self.loss:.4g}"]
+        if self.validation_loss is not None:
+            parts.append(f"validation loss {self.validation_loss:.4g}")
+        if self.validation_accuracy is not None:
+            parts.append(f"accuracy {self.validation_accuracy:.2%}")
+        return ", ".join(parts)
+
+    def score(self, monitor: Monitor) -> tuple[float, float]:
+        """Lower is better."""
+        accuracy = self.validation_accuracy if monitor == "accuracy" else 0
+        return -(accuracy or 0), self.validation_loss or 0
+
+
+@dataclass
+class History:
+    """What `fit` did. Give it back as `resume=` to go on from the last epoch."""
+
+    optimizer: Optimizer = field(repr=False)
+    first_rate: float
+    epochs: list[Epoch] = field(default_factory=list)
+    best: Epoch | None = None  # the epoch whose weights the model holds
+    stopped: Literal["finished", "early", "interrupted"] = "finished"
+    stale_epochs: int = 0  # since the last real gain
+    best_weights: Any = field(default=None, repr=False)
+    last_weights: Any = field(default=None, repr=False)
+
+    def record(self, epoch: Epoch, weights: Any, monitor: Monitor) -> None:
+        best = self.best
+        self.last_weights = weights
+        self.stale_epochs += 1
+        if best is None or epoch.validation_loss is None:
+            self.best_weights, self.best, self.stale_epochs = weights, epoch, 0
+        elif epoch.score(monitor) < best.score(monitor):
+            self.best_weights, self.best = weights, epoch
+            (errors, loss), (old_errors, old_loss) = epoch.score(monitor), best.score(monitor)
+            floor = 0 if epoch.validation_accuracy is None else _LEAST_CLASSIFIER_GAIN
+            if errors < old_errors or old_loss - loss > max(floor, _LEAST_RELATIVE_GAIN * old_loss):
+                self.stale_epochs = 0
+        if epoch.number:
+            self.epochs.append(epoch)
