@@ -111,7 +111,7 @@ def forward(
 
 
 def _real(layer: Layer, inputs: "list[Array]", run: Run, taped: bool) -> "Array":
-    x, memo = layer.forward(run, *inputs)
+    x, memo = (layer.substitute or layer).forward(run, *inputs)
     y = x
     if layer.activation != "linear" and not layer.activates_itself:
         if x.shape[1] != layer.output_shape[-1]:

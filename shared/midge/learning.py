@@ -166,7 +166,8 @@ class Learner:
                 dy = activations.backward(layer.activation, x, y, dy, layer.alpha)
                 dy = dy if len(y) == rows else dy.reshape((rows, -1))
             sources = [number - 1 in self._taped for number in layer.inputs]
-            parts = layer.backward(memo, dy, gradients.by_layer.get(layer.index, {}), any(sources))
+            own = gradients.by_layer.get(layer.index, {})
+            parts = (layer.substitute or layer).backward(memo, dy, own, any(sources))
             for number, wanted, dx in zip(layer.inputs, sources, parts):
                 if wanted:
                     dx = dx if len(dx) == rows else dx.reshape((rows, -1))

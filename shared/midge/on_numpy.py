@@ -21,6 +21,10 @@ BATCH_VALUES = 1 << 22  # a large batch is predicted in pieces of about this muc
 # The engine looks for overflow itself, and reports it as an error.
 quiet = np.errstate(all="ignore")
 
+# Once glibc has freed a block this large it keeps freed memory for reuse. Otherwise it hands
+# each step's temporaries back to the system, and page faults take half of the training time.
+np.empty(30 << 20, np.uint8)
+
 
 class Random:
     def __init__(self, seed: int) -> None:
@@ -108,11 +112,11 @@ def divide_into(x: "Array", divisor: "Array") -> None:
 
 def dot(a: "Array", b: "Array", out: "Array" = None) -> "Array":
     """The matrix product. Here and below, `out` is an offer of memory: use the result."""
-    return np.dot(a, b, out)
+    return np.matmul(a, b, out)
 
 
 def column_sums(x: "Array", out: "Array" = None) -> "Array":
-    return np.dot(np.ones(len(x), x.dtype), x, out)
+    return np.matmul(np.ones(len(x), x.dtype), x, out)
 
 
 def row_sums(x: "Array") -> "Array":
@@ -154,7 +158,7 @@ def permute(x: "Array", shape: "Shape", axes: "Shape") -> "Array":
 
 def patches(x: "Array", window: "Window") -> "Array":
     """A row per output pixel, of the values under the window in h, w, c order."""
-    return _windows(_padded(x, window, 0.0), window).reshape(-1, window.taps * window.channels)
+    return _windows(padded(x, window, 0.0), window).reshape(-1, window.taps * window.channels)
 
 
 def sum_patches(rows: "Array", window: "Window") -> "Array":
@@ -165,7 +169,7 @@ def sum_patches(rows: "Array", window: "Window") -> "Array":
 
 def taps(x: "Array", window: "Window", padding: float) -> "list[Array]":
     """For each place in the window, what it sees: a row of channels per output pixel."""
-    moved = _windows(_padded(x, window, padding), window).transpose(3, 4, 0, 1, 2, 5)
+    moved = _windows(padded(x, window, padding), window).transpose(3, 4, 0, 1, 2, 5)
     return list(np.ascontiguousarray(moved).reshape(window.taps, -1, window.channels))
 
 
@@ -178,17 +182,22 @@ def sum_taps(parts: "Sequence[Array]", window: "Window") -> "Array":
     for tap, part in enumerate(parts):
         target = windows[:, :, :, tap // w.kernel_w, tap % w.kernel_w]
         target += part.reshape(target.shape)
-    inside = image[:, w.pad_top : w.pad_top + w.height, w.pad_left : w.pad_left + w.width]
-    return np.ascontiguousarray(inside).reshape(count, -1)
+    return inside(image, w)
 
 
-def _padded(x: "Array", w: "Window", padding: float) -> "Array":
+def padded(x: "Array", w: "Window", padding: float) -> "Array":
     image = x.reshape(-1, w.height, w.width, w.channels)
     if (w.padded_h, w.padded_w) == (w.height, w.width):
         return image
-    padded = np.full((len(x), w.padded_h, w.padded_w, w.channels), padding, x.dtype)
-    padded[:, w.pad_top : w.pad_top + w.height, w.pad_left : w.pad_left + w.width] = image
-    return padded
+    frame = np.full((len(x), w.padded_h, w.padded_w, w.channels), padding, x.dtype)
+    frame[:, w.pad_top : w.pad_top + w.height, w.pad_left : w.pad_left + w.width] = image
+    return frame
+
+
+def inside(image: "Array", w: "Window") -> "Array":
+    """The reverse of `padded`."""
+    part = image[:, w.pad_top : w.pad_top + w.height, w.pad_left : w.pad_left + w.width]
+    return np.ascontiguousarray(part).reshape(len(image), -1)
 
 
 def _windows(image: "Array", w: "Window") -> "Array":

@@ -20,6 +20,8 @@ class Optimizer:
     clip_weights: limit on the size of each weight.
     """
 
+    substitute: "Any" = None  # faster arithmetic that the desktop may lend
+
     def __init__(
         self,
         learning_rate: float,
@@ -102,17 +104,23 @@ class Adam(Optimizer):
         count = self.updates + 1
         to_mean = (1 - self.beta_1) / (1 - self.beta_1**count)
         to_root = ((1 - self.beta_2) / (1 - self.beta_2**count)) ** 0.5
-        first *= self.beta_1
-        first += gradient
-        gradient *= gradient
-        second *= self.beta_2
-        second += gradient
-        np.sqrt(second, out=gradient)
-        gradient += self.epsilon / to_root
-        backend.divide_into(first, gradient)
-        gradient *= rate * to_mean / to_root
+        coefficients = (self.beta_1, self.beta_2, self.epsilon / to_root, rate * to_mean / to_root)
+        (self.substitute or self).advance(gradient, first, second, *coefficients)
         _drop_tiny(first, self.updates)
         _drop_tiny(second, self.updates)
+
+    @staticmethod
+    def advance(gradient: "Array", first: "Array", second: "Array", *coefficients: float) -> None:
+        beta_1, beta_2, epsilon, gain = coefficients
+        first *= beta_1
+        first += gradient
+        gradient *= gradient
+        second *= beta_2
+        second += gradient
+        np.sqrt(second, out=gradient)
+        gradient += epsilon
+        backend.divide_into(first, gradient)
+        gradient *= gain
 
 
 def _drop_tiny(moment: "Array", updates: int) -> None:

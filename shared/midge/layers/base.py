@@ -52,6 +52,7 @@ class Layer:
     has_int8 = True  # whether a full-integer form exists
     rescales = True  # whether an int8 output may have another scale than the inputs
     macs = 0  # multiply-adds per sample or step
+    substitute: "Any" = None  # a faster `forward` and `backward` that the desktop may lend
 
     def __init__(
         self,

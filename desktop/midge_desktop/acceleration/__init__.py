@@ -1,0 +1,32 @@
+"""Faster training on the desktop: vector code for this CPU stands in where numpy is weak.
+
+numpy has to copy every patch of an image before it can convolve, and makes ten passes over
+the weights for one step of Adam. The array engine remains the definition, and the tests hold
+each substitute to it.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from midge.model import Model
+
+# Multiply-adds in one pass over the data, below which compiling (0.1 s) would not pay.
+WORTHWHILE = 10**8
+
+
+@contextmanager
+def accelerated(model: Model, samples: int) -> Iterator[None]:
+    """Speed up the layers and the present optimiser for passes over this many samples."""
+    parts: list[Any] = [*model.layers, *([model.optimizer] if model.optimizer else [])]
+    before = [part.substitute for part in parts]
+    try:
+        if samples * sum(layer.macs for layer in model.layers) >= WORTHWHILE:
+            from midge_desktop.acceleration.substitutes import substitute_for
+
+            for part in parts:
+                part.substitute = part.substitute or substitute_for(part)
+        yield
+    finally:
+        for part, substitute in zip(parts, before, strict=True):
+            part.substitute = substitute
