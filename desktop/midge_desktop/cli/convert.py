@@ -1,22 +1,22 @@
-"""midge convert IN OUT"""
+"""`midge convert`: a model from one format into another."""
 
-import argparse
-import json
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from midge.layers.base import Quant
 from midge_desktop import formats
-from midge_desktop.files import check_output
+from midge_desktop.cli import common
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: ArgumentParser) -> None:
     parser.add_argument("input", type=Path, metavar="IN", help="a model, known by its content")
     parser.add_argument("output", type=Path, metavar="OUT", help="its suffix chooses the format")
-    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    parser.add_argument("--force", action="store_true", help="replace OUT if it exists")
+    parser.add_argument("--json", action="store_true", help="report as JSON")
 
 
-def run(args: argparse.Namespace) -> None:
-    check_output(args.output, args.input)
+def run(args: Namespace) -> None:
+    common.check_new_output(args.output, args.force, args.input)
     target = formats.output_format(args.output)
     model = formats.load(args.input)
     formats.save(model, args.output)
@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> None:
     }
     if args.json:
         report = {"from": source.name, "to": target.name, "layers": len(model.layers)}
-        print(json.dumps(report | {"bytes": size} | ends, indent=2))
+        common.print_json(report | {"bytes": size} | ends)
         return
     print(f"{source.name} -> {args.output}: {len(model.layers)} layers, {size:,} bytes")
     for name, end in ends.items():

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
+from typing import cast
 
 import midge
 from midge import MidgeError
@@ -62,15 +63,12 @@ def load(path: str | PathLike[str]) -> Model:
     kind = identify(path)
     if path.stat().st_size > MAX_FILE_BYTES:
         raise MidgeError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB, the limit for a model")
-    model: Model
     if kind is NATIVE:  # by its path, which also leads to what the model has learned
-        model = midge.load(path)
-        return model
+        return cast(Model, midge.load(path))
     try:
-        model = import_module(f"{__name__}.{kind.module}").read(path.read_bytes())
+        return cast(Model, import_module(f"{__name__}.{kind.module}").read(path.read_bytes()))
     except MidgeError as error:
         raise MidgeError(f"{path}: {error}") from error
-    return model
 
 
 def output_format(path: Path) -> Format:

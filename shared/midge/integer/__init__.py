@@ -21,7 +21,7 @@ from midge.layers.merging import Binary, Concatenate, Multiply
 from midge.layers.pooling import Pool
 from midge.layers.reshaping import Pad, Permute, Reshape
 
-__all__ = ["dequantize", "keeps_quant", "quantize", "run"]
+__all__ = ["dequantize", "quantize", "run"]
 
 _SLICE_VALUES = 1 << 18  # worked on at once: few enough to stay in the cache
 
@@ -37,17 +37,8 @@ def run(layer: Any, inputs: Sequence[Array], quants: Sequence[Quant | None]) -> 
     return output
 
 
-def keeps_quant(layer: Any) -> bool:
-    """Whether an int8 layer must have the same scale and zero point as its inputs."""
-    if isinstance(layer, Pool):
-        return not (layer.is_global and layer.kind == "average")
-    return isinstance(layer, Reshape | Permute | Pad | Concatenate | Dropout)
-
-
 def _kernel(layer: Any, quants: Sequence[Any]) -> kernels.Kernel:
-    source = quants[0]
-    if keeps_quant(layer) and any(quant != layer.quant for quant in quants):
-        raise MidgeError(f"{layer.type_name} cannot change the scale: put a Quantize before it")
+    source, output = quants[0], layer.quant
     match layer:
         case Dense():
             return kernels.dense(layer, source)
@@ -64,13 +55,11 @@ def _kernel(layer: Any, quants: Sequence[Any]) -> kernels.Kernel:
         case Dequantize():
             return lambda x: dequantize(x, source)
         case Quantize() if source is None:
-            return lambda x: quantize(x, layer.quant)
+            return lambda x: quantize(x, output)
         case Activation(activation="softmax"):
-            if layer.quant != tables.FIXED_OUTPUTS["softmax"]:
-                raise MidgeError("an int8 softmax needs quant=Quant(1 / 256, -128)")
             return kernels.softmax(source)
         case Activation() | Quantize():
-            table = tables.activation_table(layer.activation, source, layer.quant, layer.alpha)
+            table = tables.activation_table(layer.activation, source, output, layer.alpha)
             return kernels.lookup(table)
         case Concatenate():
             return lambda *parts: np.concatenate(parts, layer.axis + 1)

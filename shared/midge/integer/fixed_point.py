@@ -105,7 +105,8 @@ def _two_over_one_plus(x: Array) -> Array:
 
 
 def _shift_left(x: Array, bits: int) -> Array:
-    return np.clip(x << bits, -ONE - 1, ONE)
+    saturated: Array = np.clip(x << bits, -ONE - 1, ONE)
+    return saturated
 
 
 def _q0(value: float) -> int:

@@ -47,7 +47,7 @@ def clamp_range(activation: str, quant: Quant) -> tuple[int, int]:
 
 def kernel_rescale(layer: Any, source: Quant, dense: bool) -> Rescale:
     """From the sums of a dense layer or a convolution to its output, for each output channel."""
-    scales = np.ravel(layer.weights["kernel_scale"])
+    scales = layer.weights["kernel_scale"]
     precision = np.float32 if dense and scales.size == 1 else np.float64
     products = scales.astype(precision) * precision(source.scale)
     pairs = np.array([Rescale.of(float(product) / layer.quant.scale) for product in products])
@@ -68,8 +68,8 @@ def operand_quants(layer: Any, sources: Sequence[Quant]) -> tuple[Quant, Quant]:
     """The quantisation of both sides of an Add, Subtract or Multiply, constant or not."""
     if len(sources) == 2:
         return sources[0], sources[1]
-    scale, zero_point = (layer.weights["operand_" + name] for name in ("scale", "zero_point"))
-    return sources[0], Quant(np.asarray(scale).item(), int(np.asarray(zero_point).item()))
+    weights = layer.weights
+    return sources[0], Quant(weights["operand_scale"][0], weights["operand_zero_point"][0])
 
 
 def signs(layer: Any) -> tuple[int, int]:

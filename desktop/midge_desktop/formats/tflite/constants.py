@@ -39,7 +39,7 @@ def _dequantized(builder: Builder, operator: Operator) -> Array:
         return array.astype(np.float32)
     axis = tensor.channel_axis if len(tensor.scales) > 1 and array.ndim > 1 else 0
     steps = np.moveaxis(np.atleast_1d(array), axis, -1) - tensor.zero_points
-    return np.moveaxis(steps * tensor.scales, -1, axis).astype(np.float32).reshape(array.shape)
+    return np.asarray(np.moveaxis(steps * tensor.scales, -1, axis), np.float32).reshape(array.shape)
 
 
 def _reshaped(builder: Builder, operator: Operator) -> Array:

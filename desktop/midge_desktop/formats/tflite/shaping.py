@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import NDArray
 
 from midge.layers.elementwise import Quantize
 from midge.layers.merging import Concatenate
@@ -16,9 +17,11 @@ from midge_desktop.formats.tflite.flatbuffer import Operator, damaged
 
 def new_shape(builder: Builder, operator: Operator) -> Shape:
     """The shape that RESHAPE, EXPAND_DIMS or SQUEEZE gives its input."""
-    stand_in = np.broadcast_to(False, builder.operand(operator, 0).shape)  # takes no memory
+    stand_in: NDArray[np.bool] = np.broadcast_to(
+        False, builder.operand(operator, 0).shape
+    )  # takes no memory
     if operator.name == "EXPAND_DIMS":
-        return np.expand_dims(stand_in, builder.integers(operator, 1)).shape
+        return tuple(np.expand_dims(stand_in, builder.integers(operator, 1)).shape)
     if operator.name == "SQUEEZE":
         return stand_in.squeeze(operator.options.get("SqueezeDims") or None).shape
     if any(operator.inputs[1:]):

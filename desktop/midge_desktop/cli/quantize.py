@@ -1,0 +1,122 @@
+"""`midge quantize`: a model as int8, unless that costs more than a stated margin."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from midge import MidgeError
+from midge.model import Model
+from midge_desktop import formats
+from midge_desktop.cli import common
+from midge_desktop.quantization import full_integer, report, weights
+from midge_desktop.text import format_table
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=Path)
+    add("data", type=Path, nargs="?", help="inputs like those of real use, best with labels")
+    add("-o", "--output", type=Path, required=True, metavar="MODEL")
+    add("--test", type=Path, metavar="DATA", help="measure the loss on this data instead")
+    add("--weights-only", action="store_true", help="keep float arithmetic; needs no data")
+    add(
+        "--float-layers",
+        type=_float_layers,
+        default=0,
+        metavar="N|trainable",
+        help="leave the last N layers with weights in float, so that a board can train them",
+    )
+    add("--int8-ends", action="store_true", help="take and give int8 instead of float32")
+    add(
+        "--outliers",
+        type=_percentage,
+        default=0.0,
+        metavar="PERCENT",
+        help="let the most extreme samples saturate (default: none)",
+    )
+    add(
+        "--margin",
+        type=_percentage,
+        default=1.0,
+        metavar="POINTS",
+        help="refuse to lose more accuracy than this (default: 1)",
+    )
+    add("--force", action="store_true", help="replace the output if it exists")
+    add("--json", action="store_true", help="report as JSON")
+    common.add_data_options(parser)
+
+
+def run(args: Namespace) -> None:
+    paths = [path for path in (args.data, args.test) if path]
+    common.check_new_output(args.output, args.force, args.model, *paths)
+    formats.output_format(args.output)
+    if args.weights_only and (args.int8_ends or args.outliers):
+        raise MidgeError("--int8-ends and --outliers are about activations: drop --weights-only")
+    if not (args.weights_only or args.data):
+        raise MidgeError("int8 arithmetic needs DATA to measure ranges on: or give --weights-only")
+    model = formats.load(args.model)
+    datasets = [common.read_data(path, args, model, labelled=False) for path in paths]
+    if args.weights_only:
+        conversion = weights.convert_weights(model, args.float_layers)
+    else:
+        options = args.float_layers, args.int8_ends, args.outliers
+        conversion = full_integer.convert(model, datasets[0], *options)
+    test = datasets[-1] if datasets else None
+    layers = report.layer_errors(conversion, test)
+    score = None if test is None else report.score(model, conversion.model, test)
+    accepted = score is None or score.lost <= args.margin
+    if accepted:
+        formats.save(conversion.model, args.output)
+    before, after = _weight_bytes(model), _weight_bytes(conversion.model)
+    if args.json:
+        summary = {"written": accepted, "margin": args.margin, "score": score and asdict(score)}
+        sizes = {"weight_bytes": {"before": before, "after": after}}
+        common.print_json(summary | sizes | {"layers": layers})
+    else:
+        print(_table(layers))
+        print(f"weights {before:,} -> {after:,} bytes")
+        print(score or "accuracy was not measured: give DATA for that")
+    if score and not accepted:
+        remedy = (
+            "try --float-layers 1" + (not args.weights_only) * ", --outliers 1 or --weights-only"
+        )
+        if score.measure in ("agreement", "deviation"):
+            remedy = (
+                f"without labels every change counts as a loss, so give labelled data; {remedy}"
+            )
+        raise MidgeError(
+            f"{args.output} was not written: it lost {score.lost:.2f} points, and the margin is "
+            f"{args.margin:g}: {remedy}, or raise --margin"
+        )
+
+
+def _table(layers: list[dict[str, Any]]) -> str:
+    rows = []
+    for layer in layers:
+        name = f"{layer['index']} {layer['type']} {layer['activation']}".removesuffix(" linear")
+        rows.append([name, layer["format"]])
+        for error in (layer["weights"], layer["output"]):
+            figures = error and "{mean_squared_error:.3g} {cosine_similarity:.6f}".format(**error)
+            rows[-1] += figures.split() if figures else ["-", "-"]
+    header = ["layer", "format", "weight MSE", "cosine", "output MSE", "cosine"]
+    return format_table(header, rows, left=2)
+
+
+def _weight_bytes(model: Model) -> int:
+    return sum(weight.nbytes for layer in model.layers for weight in layer.weights.values())
+
+
+def _float_layers(text: str) -> int | str:
+    if text != "trainable" and not text.isdecimal():
+        raise ArgumentTypeError(f'{text!r} is neither a whole number nor "trainable"')
+    return int(text) if text.isdecimal() else text
+
+
+def _percentage(text: str) -> float:
+    try:
+        if 0 <= (value := float(text.removesuffix("%"))) <= 100:
+            return value
+    except ValueError:
+        pass
+    raise ArgumentTypeError(f"{text!r} is not a number from 0 to 100")
