@@ -56,6 +56,7 @@ class Learner:
         self._plain = SGD()
         self._flags: "list[bool]" = []
         self._pending = 0  # calls whose gradients are summed in self._total
+        self._extra: "Gradients | None" = None  # where those after the first are computed
 
     def __reduce__(self) -> "Any":
         return bool, ()  # pickling would part the views of the gradients from their memory
@@ -149,7 +150,7 @@ class Learner:
                 "or if it is int8 use `midge dequantize`"
             )
         self._total = Gradients(self._learning)
-        self._extra: "Gradients | None" = None
+        self._extra = None
         self._layout = [(layer.index, layer.weight_shapes()) for layer in self._learning]
         self._flags = [layer.trainable for layer in layers]
 

@@ -7,7 +7,7 @@ file gets every check that a user's code does.
 import json
 import struct
 
-from midge import MidgeError, checks, graph
+from midge import MidgeError, checks, graph, overlay
 from midge.arrays import backend, size_of
 from midge.catalogue import find
 from midge.layers.base import Quant
@@ -127,8 +127,7 @@ class _Reader:
         self.reading = False  # while set, an error is already worded for the user
         self.places: "Places" = {}
         self.used: "set[int]" = set()
-        self.learned: "dict[int, Any]" = {}
-        # OVERLAY
+        self.learned = overlay.load(file.path, file.fingerprint) if file.path else {}
 
     def model(self, description: "Any") -> Model:
         entries, labels = description["layers"], description.get("labels")

@@ -2,12 +2,14 @@
 
 import os
 
-from midge import MidgeError, container
+from midge import MidgeError, container, overlay
 from midge.arrays import backend
 from midge.model_file import check_saveable, model_sections
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from midge.model import Model
     from midge.model_file import Places
 
@@ -15,42 +17,74 @@ if TYPE_CHECKING:
 def save(model: "Model", path: str) -> None:
     places: "Places" = {}
     sections = model_sections(model, places)
+    merges = model.origin and model.origin[0] == path  # the new file includes its own overlay
     partial = path + ".part"
     try:
-        with open(partial, "wb") as stream:
-            fingerprint = container.write(stream, sections)
-            if hasattr(os, "fsync"):  # MicroPython's close does this
-                stream.flush()
-                os.fsync(stream.fileno())
+        fingerprint = _write(partial, sections)
+        if not merges:
+            _spare_overlay(path, fingerprint)
         getattr(os, "replace", os.rename)(partial, path)
-    except BaseException as error:
-        try:
-            os.remove(partial)
-        except OSError:
-            pass
-        if isinstance(error, OSError):
-            raise MidgeError(
-                "cannot write %s (%s): check the folder and free space" % (path, error)
-            )
-        raise
+    except OSError as error:
+        raise _write_error(path, error)
+    finally:
+        _remove(partial)
+    for slot in overlay.SLOTS if merges else ():
+        _remove(path + slot)
     model.origin = (path, fingerprint, places)
 
 
 def save_learned(model: "Model") -> None:
     """Store the tensors that differ from the model's file in an overlay beside it."""
-    from midge import overlay
-
     if not model.origin:
         raise MidgeError('this model has no file yet: name one, as in model.save("model.midge")')
     path, fingerprint, places = model.origin
     for layer in model.layers:
         check_saveable(layer)
     changed = {}
-    with container.Container(path) as file:
-        if file.fingerprint != fingerprint:
-            raise MidgeError("%s has changed since it was loaded: save to a new path" % path)
-        for (index, name), section in places.items():
-            data = backend.encode(model.layers[index].weights[name])
-            if file.read(section) != data:
-                changed[section] = data
-    overlay.save(path, fingerprint, changed)
+    try:
+        with container.Container(path) as file:
+            if file.fingerprint != fingerprint:
+                raise MidgeError("%s has changed since it was loaded: save to a new path" % path)
+            for (index, name), section in places.items():
+                data = backend.encode(model.layers[index].weights[name])
+                if file.entry(section)[2] != len(data):
+                    raise MidgeError("the model no longer fits %s: save to a new path" % path)
+                if file.read(section) != data:
+                    changed[section] = data
+        overlay.save(path, fingerprint, changed)
+    except OSError as error:
+        raise _write_error(path, error)
+
+
+def _write(path: str, sections: "Any") -> int:
+    with open(path, "wb") as stream:
+        fingerprint = container.write(stream, sections)
+        if hasattr(os, "fsync"):  # MicroPython's close does this
+            stream.flush()
+            os.fsync(stream.fileno())
+    try:
+        container.Container(path).close()
+    except MidgeError:  # a full FAT disk just takes fewer bytes
+        raise OSError("the disk is full")
+    return fingerprint
+
+
+def _spare_overlay(path: str, fingerprint: int) -> None:
+    try:
+        overlay.load(path, fingerprint)
+    except MidgeError:
+        raise MidgeError(
+            "%s has learned something that would be lost: use another name, or delete %s.a and .b"
+            % (path, path)
+        )
+
+
+def _write_error(path: str, error: OSError) -> MidgeError:
+    return MidgeError("cannot write %s (%s): check the folder and the free space" % (path, error))
+
+
+def _remove(path: str) -> None:
+    try:
+        os.remove(path)
+    except OSError:
+        pass

@@ -13,7 +13,7 @@ from llvmlite import binding as llvm
 from llvmlite import ir
 
 INT, FLOAT, POINTER = ir.IntType(64), ir.FloatType(), ir.PointerType()
-_C_TYPES = {INT: ctypes.c_int64, FLOAT: ctypes.c_float, POINTER: ctypes.c_void_p}
+_C_TYPES: dict[Any, Any] = {INT: ctypes.c_int64, FLOAT: ctypes.c_float, POINTER: ctypes.c_void_p}
 
 
 @cache

@@ -49,7 +49,7 @@ class Pool(Layer):
     def forward(self, run: "Run", *inputs: "Array") -> "tuple[Array, Any]":
         if self.kind == "average":
             taps = backend.taps(inputs[0], self.window, 0.0)
-            return self._divided(sum(taps[1:], taps[0])), None
+            return self._divided(_summed(taps)), None
         pick, padding = (np.maximum, "-inf") if self.kind == "max" else (np.minimum, "inf")
         taps = backend.taps(inputs[0], self.window, float(padding))
         y = taps[0]
@@ -76,8 +76,12 @@ class Pool(Layer):
         if (w.padded_h, w.padded_w) == (w.height, w.width):
             return sums / w.taps
         taps = backend.taps(backend.zeros((1, size_of(self.input_shape))) + 1.0, w, 0.0)
-        counts = sum(taps[1:], taps[0]).reshape((1, -1))
+        counts = _summed(taps).reshape((1, -1))
         return (sums.reshape((-1, counts.size)) / counts).reshape(sums.shape)
+
+
+def _summed(taps: "list[Array]") -> "Array":
+    return sum(taps[1:], taps[0])
 
 
 class GlobalPool(Pool):
