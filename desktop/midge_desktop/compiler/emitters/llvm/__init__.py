@@ -1,0 +1,34 @@
+"""The emitter for every core that LLVM knows."""
+
+from llvmlite import binding
+
+from ...language import Function
+from ...language.passes import reachable
+from ...targets import Target
+from .. import Image
+from .linking import link
+from .translation import symbol, translate
+
+binding.initialize_all_targets()
+binding.initialize_all_asmprinters()
+
+
+def emit(entry: Function, target: Target) -> Image:
+    machine = binding.Target.from_triple(target.triple).create_target_machine(
+        target.cpu, target.features, opt=2, reloc="pic", codemodel="small"
+    )
+    code, spans = link(machine.emit_object(optimised_module(entry, target, machine)))
+    return Image(code, {f: spans[symbol(index)] for index, f in enumerate(reachable(entry))})
+
+
+def optimised_module(
+    entry: Function, target: Target, machine: binding.TargetMachine
+) -> binding.ModuleRef:
+    module = binding.parse_assembly(str(translate(entry, target)))
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    # Kernels arrive blocked and unrolled, so all they need is to be put in registers.
+    passes = binding.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.run(module, binding.create_pass_builder(machine, binding.PipelineTuningOptions()))
+    return module

@@ -1,0 +1,188 @@
+"""Register allocation for the emitters that do without LLVM.
+
+Structured control flow gives each value one interval, from its first write to its last use or
+the end of a loop that carries it. Where too many overlap, the values that are used least go to
+the stack, and come back only around their uses. What is left is an interval graph, which a
+linear scan colours without waste: a kernel that is sized for 14 registers gets all 14.
+
+Operation i reads at time 2i and writes at 2i + 1.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+import numpy as np
+
+from ..language import FLOAT, Op, Value
+from ..language.passes import CONTROL, frequencies
+
+
+@dataclass
+class Allocation:
+    """`ops` has gained "reload" and "spill" operations, whose detail is a stack slot."""
+
+    ops: list[Op]
+    register: dict[Value, int]
+    slots: int
+
+
+class _Lifetimes:
+    def __init__(self, ops: list[Op]) -> None:
+        self.uses: dict[Value, list[int]] = defaultdict(list)
+        self.end: dict[Value, int] = {}
+        open_loops: list[tuple[int, list[Value]]] = []
+        for index, op in enumerate(ops):
+            for time, values in ((2 * index, op.reads), (2 * index + 1, op.outs)):
+                for value in values:
+                    self.uses[value].append(time)
+                    self.end[value] = time
+                    for loop_start, carried in open_loops:
+                        if self.uses[value][0] <= loop_start:
+                            carried.append(value)
+                            break
+            if op.name in ("do", "loop"):
+                open_loops.append((2 * index + 1, []))
+            elif op.name in ("while", "next"):
+                self.end.update(dict.fromkeys(open_loops.pop()[1], 2 * index + 1))
+
+
+def allocate(
+    ops: list[Op],
+    integers: Sequence[int],
+    floats: Sequence[int],
+    *,
+    fixed: Mapping[Value, int] = {},
+    from_the_top: Collection[str] = (),
+) -> Allocation:
+    """Give each value a register, trying them in the order listed.
+
+    `fixed` places the results of the first operation. Values that the operations named in
+    `from_the_top` write try the last register first.
+    """
+    ops, slots = spill(ops, len(integers), len(floats), fixed)
+    lifetimes = _Lifetimes(ops)
+    late = {out for op in ops if op.name in from_the_top for out in op.outs}
+    register = dict(fixed)
+    busy_until = {(False, number): lifetimes.end[value] for value, number in fixed.items()}
+    for index, op in enumerate(ops):
+        new = [out for out in op.outs if out not in register]
+        for position, out in enumerate(new):
+            is_float = out.type is FLOAT
+            bank = floats if is_float else integers
+            free = [r for r in bank if busy_until.get((is_float, r), -1) <= 2 * index]
+            if is_float and len(new) > 1:  # one instruction can fill consecutive registers
+                hints = [register[new[position - 1]] + 1] if position else []
+                hints += [r for r in free if all(r + i in free for i in range(len(new)))]
+            elif out in late:
+                hints = free[::-1]
+            else:  # reuse an argument's register: copies vanish and short encodings apply
+                hints = [register[a] for a in op.reads if (a.type is FLOAT) == is_float]
+            register[out] = next(r for r in hints + free if r in free)
+            busy_until[is_float, register[out]] = lifetimes.end[out]
+    return Allocation(ops, register, slots)
+
+
+def spill(
+    ops: list[Op], integers: int, floats: int, fixed: Collection[Value] = ()
+) -> tuple[list[Op], int]:
+    """Rewrite `ops` to need no more than that many registers. Also count the stack slots."""
+    lifetimes = _Lifetimes(ops)
+    weight = np.repeat(list(frequencies(ops)), 2)
+    run = list(accumulate((op.name in CONTROL for op in ops), initial=0))
+    constants = {
+        value: ops[times[0] // 2]
+        for value, times in lifetimes.uses.items()
+        if _is_constant(ops[times[0] // 2]) and not any(time % 2 for time in times[1:])
+    }
+    pieces: dict[Value, list[list[int]]] = {}
+    for is_float, limit in ((False, integers), (True, floats)):
+        uses = {v: times for v, times in lifetimes.uses.items() if (v.type is FLOAT) == is_float}
+        excess = np.full(2 * len(ops), -limit)
+        for value, times in uses.items():
+            excess[times[0] : lifetimes.end[value] + 1] += 1
+        if not (excess > 0).any():
+            continue
+        cost = {v: weight[times].sum() / (2 if v in constants else 1) for v, times in uses.items()}
+        candidates = sorted((v for v in uses if v not in fixed), key=cost.__getitem__)
+        while (excess > 0).any():
+            worst = int(np.argmax((excess > 0) * weight))
+            victim = next(
+                v for v in candidates if uses[v][0] < worst <= lifetimes.end[v]
+                if worst not in uses[v]
+            )  # fmt: skip
+            candidates.remove(victim)
+            pieces[victim] = _split(uses[victim], excess, run)
+            excess[uses[victim][0] : lifetimes.end[victim] + 1] -= 1
+            for piece in pieces[victim]:
+                excess[piece[0] : piece[-1] + 1] += 1
+    return _rewrite(ops, pieces, constants)
+
+
+def _is_constant(op: Op) -> bool:
+    return op.name == "copy" and not op.reads and op.outs[0].type is not FLOAT
+
+
+def _split(times: list[int], excess: np.ndarray, run: list[int]) -> list[list[int]]:
+    """Group uses that can share a register: no branch and no shortage lies between them."""
+    pieces = [[times[0]]]
+    for time in times[1:]:
+        last = pieces[-1][-1]
+        if run[last // 2] == run[time // 2] and not (excess[last + 1 : time] > 0).any():
+            pieces[-1].append(time)
+        else:
+            pieces.append([time])
+    return pieces
+
+
+def _rewrite(
+    ops: list[Op], pieces: dict[Value, list[list[int]]], constants: dict[Value, Op]
+) -> tuple[list[Op], int]:
+    before: dict[int, list[Op]] = defaultdict(list)
+    after: dict[int, list[Op]] = defaultdict(list)
+    renamed: dict[tuple[Value, int], Value] = {}
+    slots = 0
+    for value, groups in pieces.items():
+        for times in groups:
+            piece = Value(value.function, value.type)
+            renamed.update({(value, time): piece for time in times})
+            writes = [time for time in times if time % 2]
+            if times[0] % 2 == 0:
+                fetch = constants.get(value, Op("reload", detail=slots))
+                before[times[0] // 2].append(replace(fetch, outs=(piece,)))
+            if writes and value not in constants:
+                after[writes[-1] // 2].append(Op("spill", (), (piece,), slots))
+        slots += value not in constants
+    result: list[Op] = []
+    for index, op in enumerate(ops):
+        if op.outs and op.outs[0] in constants and len(pieces.get(op.outs[0], [[]])[0]) == 1:
+            continue  # a constant that is now made where it is used
+        args = (renamed.get((a, 2 * index), a) if isinstance(a, Value) else a for a in op.args)
+        outs = (renamed.get((out, 2 * index + 1), out) for out in op.outs)
+        result += [*before[index], Op(op.name, tuple(outs), tuple(args), op.detail), *after[index]]
+    return result, slots
+
+
+def hoist_constants(ops: list[Op], made: Collection[Value]) -> list[Op]:
+    """Move the constants in `made` out of their loops, once each.
+
+    This costs nothing where registers are short, as `spill` makes a constant again.
+    """
+    result: list[Op] = []
+    shared: dict[tuple[bool, str], Value] = {}
+    alias: dict[object, Value] = {}
+    depth = outermost = 0
+    for op in ops:
+        if depth and op.outs and op.outs[0] in made:
+            key = (op.outs[0].type is FLOAT, repr(op.args[0]))
+            if key not in shared:
+                shared[key] = op.outs[0]
+                result.insert(outermost, op)
+            alias[op.outs[0]] = shared[key]
+            continue
+        if op.name in ("do", "loop") and not depth:
+            outermost, shared = len(result), {}
+        depth += (op.name in ("do", "loop")) - (op.name in ("while", "next"))
+        result.append(replace(op, args=tuple(alias.get(arg, arg) for arg in op.args)))
+    return result
