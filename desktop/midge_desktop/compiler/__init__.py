@@ -1,0 +1,52 @@
+"""The compiler. docs/architecture.md follows a model through it."""
+
+from collections.abc import Iterator
+
+from midge import MidgeError
+from midge.model import Model
+from midge_desktop.folding import fold
+
+from .lowering import lower
+from .native import NativeBuild
+from .program import Program
+from .raw import RawBuild
+from .schedules import BYTE_PRICES, Scheduler
+from .targets import Target, find_target
+
+__all__ = ["NativeBuild", "RawBuild", "compile_model", "compile_raw", "programs"]
+
+
+def compile_model(
+    model: Model,
+    target: str | Target,
+    *,
+    learn: bool = False,
+    optimize: str = "speed",
+    ram_limit: int | None = None,
+) -> NativeBuild:
+    """Compile for MicroPython. Given `ram_limit`, the fastest that fits, else the smallest."""
+    target = find_target(target)
+    for program in programs(model, target, learn=learn, optimize=optimize):
+        build = NativeBuild(model, program, target)
+        if ram_limit is None or build.ram_bytes <= ram_limit:
+            break
+    return build
+
+
+def compile_raw(model: Model, target: str | Target, *, optimize: str = "speed") -> RawBuild:
+    """Compile to `void entry(const void *weights, void *arena)`."""
+    target = find_target(target)
+    return RawBuild(next(programs(model, target, optimize=optimize)), target)
+
+
+def programs(
+    model: Model, target: Target, *, learn: bool = False, optimize: str = "speed"
+) -> Iterator[Program]:
+    """The program that `optimize` asks for, then ever smaller and slower ones."""
+    if optimize not in BYTE_PRICES:
+        raise MidgeError(f"optimize must be one of {', '.join(BYTE_PRICES)}, not {optimize!r}")
+    lowered = lower(fold(model), target)
+    scheduler, previous = Scheduler(lowered.choices, target), None
+    for price in BYTE_PRICES[optimize]:
+        if (chosen := scheduler.choose(price)) != previous:
+            yield lowered.program(previous := chosen)

@@ -1,0 +1,111 @@
+"""From a model's layers to the steps that could run them."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from midge import MidgeError
+from midge.layers.reshaping import Reshape
+from midge.model import Model
+
+from .kernels import convolution, depthwise, elementwise, moving, pooling, recurrent
+from .kernels.site import Site
+from .kernels.softmax import argmax
+from .program import WORD, Buffer, Choice, Program, Routine, Step, Tensor
+from .targets import Target
+
+Kernel = Callable[[Site], list[Choice]]
+
+# By the name of a layer's class, or of its nearest base class that is here.
+KERNELS: dict[str, Kernel] = {
+    "Activation": elementwise.activation,
+    "Binary": elementwise.binary,
+    "Concatenate": moving.concatenate,
+    "Convolution": convolution.convolution,
+    "Dense": convolution.dense,
+    "DepthwiseConv2D": depthwise.depthwise,
+    "Dequantize": elementwise.dequantize,
+    "Normalization": elementwise.normalization,
+    "Pad": moving.pad,
+    "Permute": moving.permute,
+    "Pool": pooling.pool,
+    "Quantize": elementwise.quantize,
+    "Recurrent": recurrent.recurrent,
+}
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """A model as choices of steps, in the order in which `predict` runs them."""
+
+    tensors: dict[int, Tensor]  # by number; one that is fused away has no entry
+    output: Tensor
+    choices: list[Choice]
+
+    def program(self, chosen: list[Step]) -> Program:
+        """The routines, given one step from each choice."""
+        source, forward, winner = self.tensors[0], tuple(chosen), Buffer(WORD)
+        reset = Step("reset")
+        for buffer in dict.fromkeys(b for step in chosen for b in step.buffers if b.persistent):
+            moving.fill(reset, buffer)
+        routines = {
+            "predict": Routine((forward,), source, self.output),
+            "classify": Routine((forward, (argmax(self.output, winner),)), source, result=winner),
+            "reset": Routine(((reset,),) if reset.ops else ()),
+        }
+        return Program(source, self.output, routines)
+
+
+def lower(model: Model, target: Target) -> Lowered:
+    """`model` must be folded: it has no Dropout or BatchNormalization."""
+    layers = model.layers
+    readers = Counter(number for layer in layers for number in layer.inputs)
+    tensors = {0: Tensor.new(model.input_shape, model.input_quant)}
+    choices: list[Choice] = []
+    for index, layer in enumerate(layers):
+        if index + 1 in tensors:
+            continue  # a pool that its convolution has done
+        inputs = [tensors[number] for number in layer.inputs]
+        if isinstance(layer, Reshape):
+            tensors[index + 1] = Tensor(inputs[0].buffer, layer.output_shape, layer.quant)
+            continue
+        followers = [other for other in layers if other.inputs == (index + 1,)]
+        fuses = readers[index + 1] == len(followers) == 1 and _can_fuse(layer, followers[0])
+        pool = followers[0] if fuses else None
+        last = pool or layer
+        tensors[last.index + 1] = output = Tensor.new(last.output_shape, last.quant)
+        for choice in _kernel(layer)(Site(layer, inputs, output, target, pool)):
+            for step in choice:
+                step.layers = (index, pool.index) if pool else (index,)
+            choices.append(choice)
+    output = tensors[len(layers)]
+    if output.buffer is tensors[0].buffer:  # callers give each its own memory
+        view, output = output, Tensor.new(output.shape, output.quant)
+        choices.append([moving.permutation("copy", view, output, range(len(view.shape)))])
+    return Lowered(tensors, output, choices)
+
+
+def _kernel(layer: Any) -> Kernel:
+    for base in type(layer).__mro__:
+        if base.__name__ in KERNELS:
+            return KERNELS[base.__name__]
+    raise MidgeError(
+        f"layer {layer.index} ({layer.type_name}) cannot be compiled: run this model with ulab"
+    )
+
+
+def _can_fuse(layer: Any, pool: Any) -> bool:
+    """Whether `pool` has plain windows, side by side, over the output of a convolution."""
+    if not (hasattr(layer, "window") and "kernel" in layer.weights and hasattr(pool, "is_global")):
+        return False
+    w = pool.window
+    return (
+        not pool.is_global
+        and (w.kernel_h, w.kernel_w) == (w.stride_h, w.stride_w)
+        and w.pad_top == w.pad_left == 0
+        and w.out_h * w.kernel_h <= w.height
+        and w.out_w * w.kernel_w <= w.width
+        and (w.height, w.width) == (layer.window.out_h, layer.window.out_w)
+        and layer.weights["kernel"].nbytes <= convolution.BLOCK_BYTES
+    )

@@ -1,0 +1,110 @@
+"""The memory plan: where each buffer lies in the one arena."""
+
+import random
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from itertools import combinations
+
+from .program import WORD, Buffer, Routine, Step
+
+_ATTEMPTS = 200
+# Of two buffers that are alive together: how far before the second the first must start, if it
+# comes first. That is its size, unless a step lets them overlap.
+_Distances = dict[Buffer, dict[Buffer, int]]
+
+
+@dataclass(frozen=True)
+class Plan:
+    offsets: dict[Buffer, int]
+    size: int
+    alive: dict[Step, list[Buffer]]
+
+    def bytes_in_use(self, step: Step) -> int:
+        """How much of the arena holds something while `step` runs."""
+        total = end = 0
+        for buffer in sorted(self.alive[step], key=self.offsets.__getitem__):
+            start, stop = self.offsets[buffer], self.offsets[buffer] + buffer.size
+            total, end = total + max(stop - max(start, end), 0), max(end, stop)
+        return total
+
+
+def plan(routines: Iterable[Routine], *, start: int = 0, outside: Collection[Buffer] = ()) -> Plan:
+    """Place every buffer but those `outside` the arena, from the offset `start` on."""
+    distances: _Distances = defaultdict(dict)
+    alive: dict[Step, list[Buffer]] = {}
+    for routine in routines:
+        steps = routine.steps
+        lives = {b: life for b, life in _lifetimes(routine).items() if b not in outside}
+        for buffer in lives:
+            distances.setdefault(buffer, {})
+        for time, step in enumerate(steps):
+            alive.setdefault(step, [buffer for buffer, life in lives.items() if time in life])
+        for a, b in combinations(lives, 2):
+            if lives[a].start < lives[b].stop and lives[b].start < lives[a].stop:
+                for low, high in ((a, b), (b, a)):
+                    distance = low.size
+                    if lives[low].start == lives[high][-1] and lives[low].start in range(
+                        len(steps)
+                    ):
+                        lead = steps[lives[low].start].leads.get((low, high), distance)
+                        distance = min(distance, lead)
+                    distances[low][high] = max(distances[low].get(high, 0), distance)
+    persistent = [buffer for buffer in distances if buffer.persistent]
+    offsets = {}
+    for buffer in persistent:
+        offsets[buffer], start = start, start + _aligned(buffer.size)
+    packed = _pack([buffer for buffer in distances if not buffer.persistent], distances)
+    offsets |= {buffer: start + offset for buffer, offset in packed.items()}
+    return Plan(offsets, start + _extent(packed), alive)
+
+
+def _lifetimes(routine: Routine) -> dict[Buffer, range]:
+    """Step numbers. Arguments arrive at -1, and results leave after the last step."""
+    arrive = [t.buffer for t in (routine.takes, routine.target) if t] + [
+        *(routine.number or ())[:1]
+    ]
+    leave = [b for b in (routine.fills and routine.fills.buffer, routine.result) if b]
+    lives: dict[Buffer, range] = {}
+    for time, buffers in enumerate([arrive, *(s.buffers for s in routine.steps), leave], -1):
+        for buffer in buffers:
+            lives[buffer] = range(lives[buffer].start if buffer in lives else time, time + 1)
+    return lives
+
+
+def _pack(buffers: list[Buffer], distances: _Distances) -> dict[Buffer, int]:
+    """First fit in several orders, then a seeded search that moves one buffer in the order."""
+    orders = [buffers[::-1], sorted(buffers, key=lambda buffer: -buffer.size), buffers]
+    order = min(orders, key=lambda order: _extent(_first_fit(order, distances)))
+    best, chance = _first_fit(order, distances), random.Random(0)
+    for _ in range(_ATTEMPTS if len(buffers) > 2 else 0):
+        other = order.copy()
+        moved = other.pop(chance.randrange(len(other)))
+        other.insert(chance.randrange(len(order)), moved)
+        if _extent(offsets := _first_fit(other, distances)) <= _extent(best):
+            order, best = other, offsets
+    return best
+
+
+def _first_fit(order: list[Buffer], distances: _Distances) -> dict[Buffer, int]:
+    offsets: dict[Buffer, int] = {}
+    for buffer in order:
+        forbidden = sorted(  # open intervals
+            (offsets[other] - distance, offsets[other] + distances[other][buffer])
+            for other, distance in distances[buffer].items()
+            if other in offsets
+        )
+        offset = 0
+        for low, high in forbidden:
+            if low < offset < high:
+                offset = _aligned(high)
+        offsets[buffer] = offset
+    return offsets
+
+
+def _extent(offsets: dict[Buffer, int]) -> int:
+    return _aligned(max((offset + buffer.size for buffer, offset in offsets.items()), default=0))
+
+
+def _aligned(size: int) -> int:
+    return size + -size % WORD

@@ -1,0 +1,110 @@
+"""The build for MicroPython: a native module, and a model file that holds its weights."""
+
+import json
+import re
+from binascii import crc32
+from io import BytesIO
+from typing import Any
+
+from midge import MidgeError, container
+from midge.loader import INTERFACE
+from midge.model import Model
+from midge.model_file import model_sections
+from midge_desktop.board import library
+
+from ..emitters import emit
+from ..program import Program
+from ..targets import Target
+from . import mpy
+from .entry import Entry
+
+_RUNTIME = ("__init__", "arguments", "compiled", "container", "loader")
+_HEAP_BLOCK = 16  # bytes; MicroPython's heap hands out whole blocks of four words
+_RUNTIME_BYTES = 5 * 1024  # the library and the model object, on a 32-bit board
+
+
+class NativeBuild:
+    """What `midge compile` writes and `midge deploy` copies."""
+
+    def __init__(self, model: Model, program: Program, target: Target) -> None:
+        if not target.architecture:
+            raise MidgeError("MicroPython has no native code for this desktop: use ulab there")
+        self.model, self.program, self.target = model, program, target
+        self.entry = Entry(program, target)
+        self.image = emit(self.entry.function, target)
+        self.module = mpy.native_module(self.image.code, target.architecture)
+        self.learns = any(block.tensors for block in program.blocks)
+
+    @property
+    def code_bytes(self) -> int:
+        return len(self.image.code)
+
+    @property
+    def weight_bytes(self) -> int:
+        return sum(len(block.data) for block in self.program.blocks)
+
+    @property
+    def arena_bytes(self) -> int:
+        return self.entry.plan.size
+
+    @property
+    def pieces(self) -> list[int]:
+        """The large allocations that loading makes, in order."""
+        return [self.arena_bytes, self.code_bytes, *(len(b.data) for b in self.program.blocks)]
+
+    @property
+    def ram_bytes(self) -> int:
+        """All the heap that the loaded model takes, its code and the library included."""
+        scale = self.target.pointer_bytes // 4
+        unit = _HEAP_BLOCK * scale
+        labels = sum(len(label.encode()) + 2 * unit for label in self.model.labels or ())
+        held = sum(size + -size % unit + 2 * unit for size in self.pieces)
+        return held + labels + _RUNTIME_BYTES * scale
+
+    def module_name(self, name: str) -> str:
+        """Named by its content, so that a new module never takes an old one's place."""
+        stem = re.sub(r"\W", "_", name, flags=re.ASCII)[:24]
+        return f"{stem}_{crc32(self.module):08x}"
+
+    def files(self, name: str) -> dict[str, bytes]:
+        """By path on the board: the library, the module, and last the model itself."""
+        own = {
+            f"{self.module_name(name)}.mpy": self.module,
+            f"{name}.midge": self._model_file(name),
+        }
+        modules = [f"midge/{module}.py" for module in _RUNTIME]
+        return library.compiled(self.target.architecture, modules) | own
+
+    def _model_file(self, name: str) -> bytes:
+        """A model that learns keeps its graph and tensors, so that it can be pulled back."""
+        places: dict[tuple[int, str], int] = {}
+        sections = model_sections(self.model, places) if self.learns else []
+        blocks = []
+        for block in self.program.blocks:
+            if not block.tensors:
+                sections.append((b"BLCK", bytes(block.data)))
+            blocks.append([places[tensor] for tensor in block.tensors] or [len(sections) - 1])
+        about = self._description(name) | {"blocks": blocks}
+        sections.append(
+            (b"EXEC", json.dumps(about, separators=(",", ":"), ensure_ascii=False).encode())
+        )
+        container.write(stream := BytesIO(), sections)
+        return stream.getvalue()
+
+    def _description(self, name: str) -> dict[str, Any]:
+        source, output = self.program.input, self.program.output
+        return {
+            "interface": INTERFACE,
+            "target": self.target.name,
+            "mpy": mpy.version(self.target.architecture or ""),
+            "module": self.module_name(name),
+            "checksum": crc32(self.module),
+            "arena": self.arena_bytes,
+            "ram": self.ram_bytes,
+            "routines": list(self.entry.routines),
+            "types": "".join("b" if tensor.quant else "f" for tensor in (source, output)),
+            "input_shape": source.shape,
+            "output_shape": output.shape,
+            "outputs": output.count,
+            "labels": self.model.labels,
+        }

@@ -1,0 +1,237 @@
+"""The one function that MicroPython calls: `call(arena, routine, x, y)`.
+
+It trusts nothing: every buffer goes through `mp_get_buffer` and is checked before a step sees
+it. The arena starts with a table of addresses: the input's, the output's, then each weight
+block's. So the caller's own arrays are used in place, and weights may lie anywhere.
+"""
+
+from functools import cache
+
+from midge import arguments
+from midge.loader import BIND, STEP
+
+from .. import memory
+from ..language import ADDRESS, F32, I32, INT, RAM, Condition, Function, Int, Op, Value
+from ..program import Buffer, Program, Routine, Step, Tensor
+from ..targets import Target
+from . import buffers
+
+# Word offsets in MicroPython's structures, which .mpy version 6.3 fixes.
+_FUNCTION_CONTEXT, _CONTEXT_CONSTANTS = 1, 3
+_GET_TYPE, _GET_BUFFER, _TYPE_STR = 56, 65, 74  # in mp_fun_table
+_READ, _WRITE = 1, 2
+
+
+class Entry:
+    """Besides the program's routines there are "begin" and "finish", to go around single steps."""
+
+    def __init__(self, program: Program, target: Target) -> None:
+        self.program, self.target, self.word = program, target, target.pointer_bytes
+        source, output = program.input, program.output
+        self.routines = program.routines | {
+            "begin": Routine((), source, output),
+            "finish": Routine((), fills=output),
+        }
+        slots = [source.buffer, output.buffer, *program.blocks]
+        self.slots = {owner: index * self.word for index, owner in enumerate(slots)}
+        # Float input has room in the arena, for when it must be converted.
+        self.plan = memory.plan(
+            program.routines.values(),
+            start=len(slots) * self.word,
+            outside=[source.buffer] if source.quant else [],
+        )
+        self.functions = {step: step.placed(self._locate) for step in program.steps}
+        self._stage, self._reader = cache(self._stage), cache(self._reader)  # type: ignore[method-assign]
+        self.writable = buffers.writable(output, target)
+        self.write_doubles = buffers.doubles_writer(output.count)
+        self.function = self.k = Function("call", RAM, INT, INT, RAM, returns=RAM)
+        self._dispatch()
+
+    def _locate(self, buffer: Buffer, op: Op) -> Op:
+        if buffer in self.slots:
+            return Op("load", op.outs, (*op.args, self.slots[buffer]), ADDRESS)
+        return Op("add", op.outs, (*op.args, self.plan.offsets[buffer]))
+
+    def _dispatch(self) -> None:
+        k = self.k
+        itself, count, keywords, self.arguments = k.parameters
+        self._refuse(count < 4)
+        self._refuse(keywords.differs(0))
+        context = k.load(ADDRESS, itself, _FUNCTION_CONTEXT * self.word)
+        self.table = k.load(ADDRESS, k.load(ADDRESS, context, _CONTEXT_CONSTANTS * self.word))
+        self.view = k.local(3 * self.word)
+        self.arena = self._sized_buffer(0, self.plan.size, _READ | _WRITE)
+        number = self._integer(1)
+        with k.when(number.equals(BIND)):
+            self._bind()
+        if blocks := self.program.blocks:  # they are bound in order
+            self._refuse(self._is_unset(self.arena, self.slots[blocks[-1]]))
+        with k.when(number.equals(STEP)):
+            self._refuse(count < 5)
+            self._single_step()
+        self._routine(number)
+
+    def _bind(self) -> None:
+        k, blocks = self.k, self.program.blocks
+        index, size, access = self._integer(2), k.var(0), k.var(_READ)
+        self._refuse(index.outside(len(blocks)))
+        for number, block in enumerate(blocks):
+            with k.when(index.equals(number)):
+                size.set(len(block.data))
+                access.set(_READ | _WRITE if block.tensors else access)
+        slot = self.arena + index * self.word
+        with k.when(index > 0):
+            self._refuse(self._is_unset(slot, self.word))
+        k.store(ADDRESS, slot, self._sized_buffer(3, size, access), 2 * self.word)
+        self._answer(0)
+
+    def _single_step(self) -> None:
+        k, steps = self.k, self.program.routines["predict"].steps
+        index, first, count = (self._integer(position) for position in (2, 3, 4))
+        self._refuse(self._is_unset(self.arena, 0))  # "begin" has not just run
+        self._refuse(count < 1)
+        self._refuse(first < 0)
+        for number, step in enumerate(steps):
+            with k.when(index.equals(number)), k.when(first + count <= step.units):
+                self._call(k, self.arena, step, first, count)
+                self._answer(0)
+        self._answer(-arguments.MISUSE)
+
+    def _routine(self, number: Value) -> None:
+        """Take the arguments, run the steps and deliver: each part once for all who share it."""
+        k, arena, source, output = self.k, self.arena, self.program.input, self.program.output
+        self._refuse(number.outside(len(self.routines)))
+        routines = list(self.routines.values())
+
+        def among(chosen: list[bool]) -> Condition:
+            return (k.value(sum(bit << i for i, bit in enumerate(chosen))) >> number & 1).differs(0)
+
+        room, doubles = self._room(output.buffer), k.var(arena)
+        k.store(ADDRESS, arena, self._null())  # ends any run of single steps
+        x = k.var(arena)
+        with k.when(among([routine.takes is source for routine in routines])):
+            x.set(self._read(2, source))
+        k.store(ADDRESS, arena, room, self.word)
+        with k.when(among([routine.fills is output for routine in routines])):
+            out = self._output(x)
+            with k.when(self._typecode().equals(ord("d"))):
+                doubles.set(out)
+            with k.otherwise():
+                k.store(ADDRESS, arena, out, self.word)
+        result = k.var(0)
+        for index, routine in enumerate(routines):
+            with k.when(number.equals(index)):
+                self._other_arguments(routine)
+                if routine.takes is source:
+                    k.store(ADDRESS, arena, x)
+                for stage in routine.stages:
+                    k.call(self._stage(stage), arena)
+                if routine.result:
+                    result.set(k.load(I32, self._room(routine.result)))
+                if routine.takes is source and routine.stages:
+                    k.store(ADDRESS, arena, self._null())
+        with k.when(doubles.differs(arena) if output.kind is F32 else False):
+            k.call(self.write_doubles, room, doubles)
+        self._answer(result)
+
+    def _other_arguments(self, routine: Routine) -> None:
+        k = self.k
+        if routine.number:
+            buffer, limit = routine.number
+            number = self._integer(3, second=True)
+            self._refuse(number.outside(limit), arguments.MISUSE + arguments.SECOND)
+            k.store(I32, self._room(buffer), number)
+        if routine.target:
+            source, room = (
+                k.var(self._read(3, routine.target)),
+                k.var(self._room(routine.target.buffer)),
+            )
+            with k.loop(routine.target.count):
+                k.put(I32, room, *k.take(I32, source))
+
+    def _output(self, x: Value) -> Value:
+        """The address of `out`, which must lie clear of an input that is read in place."""
+        k, second = self.k, arguments.SECOND
+        self._get_buffer(3, _WRITE, arguments.NOT_A_BUFFER + second)
+        self._pass_on(k.call(self.writable, self.view), second)
+        out, size = k.load(ADDRESS, self.view), self.program.output.buffer.size
+        with k.when(x.differs(self.arena)), k.when(x < out + size):
+            self._refuse(out < x + self.program.input.buffer.size, arguments.OVERLAPS + second)
+        return out
+
+    def _read(self, position: int, tensor: Tensor) -> Value:
+        second = arguments.SECOND * (position == 3)
+        self._get_buffer(position, _READ, arguments.NOT_A_BUFFER + second)
+        with self.k.when(self._typecode().equals(ord("B"))):  # so is a str's, but it is no sample
+            type_ = self.k.call(self._firmware(_GET_TYPE), self._argument(position))
+            text = self.k.reinterpret(self._firmware(_TYPE_STR), INT)
+            self._refuse(type_.equals(text), arguments.NOT_A_BUFFER + second)
+        room = self._room(tensor.buffer) if tensor.kind is F32 else self.arena
+        self._pass_on(self.k.call(self._reader(tensor), self.view, room), second)
+        return self.k.load(ADDRESS, self.view)
+
+    def _reader(self, tensor: Tensor) -> Function:
+        return buffers.reader(tensor, self.target)
+
+    def _stage(self, steps: tuple[Step, ...]) -> Function:
+        k = Function("stage", RAM)
+        for step in steps:
+            self._call(k, k.parameters[0], step)
+        return k
+
+    def _call(self, k: Function, arena: Value, step: Step, *span: Int) -> None:
+        block = k.load(ADDRESS, arena, self.slots[step.block]) if step.block.data else arena
+        step.call_from(k, self.functions[step], block, arena, *span)
+
+    def _room(self, buffer: Buffer) -> Value:
+        return self.arena + self.plan.offsets[buffer]
+
+    def _firmware(self, index: int) -> Value:
+        return self.k.load(ADDRESS, self.table, index * self.word)
+
+    def _null(self) -> Value:
+        return self.k.reinterpret(self.k.value(0), RAM)
+
+    def _is_unset(self, table: Value, offset: int) -> Condition:
+        return self.k.load(ADDRESS, table, offset).equals(self._null())
+
+    def _typecode(self) -> Value:
+        return self.k.load(I32, self.view, 2 * self.word)
+
+    def _sized_buffer(self, position: int, size: Int, access: Int) -> Value:
+        self._get_buffer(position, access, arguments.MISUSE)
+        address = self.k.load(ADDRESS, self.view)
+        self._refuse(self.k.load(I32, self.view, self.word).differs(size))
+        self._refuse((self.k.reinterpret(address, INT) & 3).differs(0))
+        return address
+
+    def _get_buffer(self, position: int, access: Int, cause: int) -> None:
+        found = self.k.call(
+            self._firmware(_GET_BUFFER), self._argument(position), self.view, access
+        )
+        self._refuse((found & 0xFF).equals(0), cause)
+
+    def _argument(self, position: int) -> Value:
+        return self.k.load(ADDRESS, self.arguments, position * self.word)
+
+    def _integer(self, position: int, *, second: bool = False) -> Value:
+        """A small int is its value shifted left, with the lowest bit set."""
+        argument = self._argument(position)
+        bits, cause = (
+            self.k.reinterpret(argument, INT),
+            arguments.MISUSE + arguments.SECOND * second,
+        )
+        self._refuse((bits & 1).equals(0), cause)
+        if self.word > 4:
+            self._refuse(self.k.reinterpret(bits, RAM).differs(argument), cause)
+        return bits >> 1
+
+    def _pass_on(self, cause: Value, second: int) -> None:
+        self._refuse(cause.differs(0), cause + second)
+
+    def _refuse(self, condition: Condition, cause: Int = arguments.MISUSE) -> None:
+        with self.k.when(condition):
+            self._answer(-cause)
+
+    def _answer(self, result: Int) -> None:
+        self.k.leave(self.k.reinterpret(self.k.value(result * 2 + 1), RAM))

@@ -1,0 +1,165 @@
+"""What a model is lowered to: routines of resumable steps over buffers and weight blocks."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from midge.layers.base import Quant
+
+from .language import F32, I8, INT, RAM, ROM, Function, Int, Kind, Op, Value
+
+Array = NDArray[Any]
+WORD = 4  # every buffer and every constant table is aligned to this many bytes
+
+
+@dataclass(eq=False)
+class Buffer:
+    """Bytes of the arena. A persistent buffer starts as zeros and keeps its content."""
+
+    size: int
+    persistent: bool = False
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """Channels-last values in a buffer: int8 if there is a `quant`, else float32."""
+
+    buffer: Buffer
+    shape: tuple[int, ...]
+    quant: Quant | None = None
+
+    @classmethod
+    def new(
+        cls, shape: tuple[int, ...], quant: Quant | None = None, *, persistent: bool = False
+    ) -> "Tensor":
+        return cls(Buffer(math.prod(shape) * (1 if quant else 4), persistent), shape, quant)
+
+    @property
+    def kind(self) -> Kind:
+        return I8 if self.quant else F32
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(eq=False)
+class Block:
+    """Weights that a board keeps in one piece.
+
+    A frozen block is packed for its one step. A trainable block is the model file's own
+    `tensors`, named (layer index, weight name), end to end; several steps may share it.
+    """
+
+    data: bytearray = field(default_factory=bytearray)
+    tensors: tuple[tuple[int, str], ...] = ()
+
+
+class Step(Function):
+    """`void step(const void *block, void *arena, int first, int count)`.
+
+    The work comes in `units`, and a call does `count` of them from `first` on. Units run in
+    order, in any number of calls. A step of one unit has neither parameter.
+    """
+
+    def __init__(self, name: str, units: int = 1, block: Block | None = None) -> None:
+        block = block or Block()
+        super().__init__(name, RAM if block.tensors else ROM, RAM, *[INT] * 2 * (units > 1))
+        self.weights = self.parameters[0]
+        self.units, self.block = units, block
+        self.layers: tuple[int, ...] = ()  # the indices of the layers that it works for
+        self.buffers: list[Buffer] = []
+        self.scratch_bytes = 0
+        # (output, input) -> bytes. The output may overlap an input that nothing reads later, if
+        # it starts at least this far before it.
+        self.leads: dict[tuple[Buffer, Buffer], int] = {}
+
+    def at(self, place: Tensor | Buffer) -> Value:
+        """A pointer to a buffer, which lives from the first step that asks to the last."""
+        buffer = place.buffer if isinstance(place, Tensor) else place
+        if buffer not in self.buffers:
+            self.buffers.append(buffer)
+        return self.emit("address", RAM, self.parameters[1], detail=buffer)
+
+    def scratch(self, size: int) -> Buffer:
+        self.scratch_bytes += size
+        return Buffer(size)
+
+    def constant(self, table: Array | bytes) -> Value:
+        """A pointer to a copy of `table` in the step's block."""
+        assert not self.block.tensors
+        offset = len(self.block.data)
+        self.block.data += table if isinstance(table, bytes) else np.asarray(table).tobytes()
+        self.block.data += bytes(-len(self.block.data) % WORD)
+        return self.weights + offset
+
+    def may_overlap(self, output: Tensor, source: Tensor, lead: int = 0) -> None:
+        self.leads[output.buffer, source.buffer] = max(lead, 0)
+
+    @contextmanager
+    def each_unit(self) -> Iterator[Int]:
+        if self.units == 1:
+            yield 0
+            return
+        unit = self.var(self.parameters[2])
+        with self.nonempty_loop(self.parameters[3], self.units):
+            yield unit
+            unit += 1
+
+    def call_from(
+        self, k: Function, placed: Function, block: Value, arena: Value, *span: Int
+    ) -> None:
+        """Have `k` run a span (first, count) of the units, or all of them."""
+        k.call(placed, block, arena, *((span or (0, self.units)) if self.units > 1 else ()))
+
+    def placed(self, locate: Callable[[Buffer, Op], Op]) -> Function:
+        """The function, with each "address" operation replaced by a real one."""
+        function = copy.copy(self)
+        function.ops = [locate(op.detail, op) if op.name == "address" else op for op in self.ops]
+        return function
+
+
+Choice = list[Step]  # other ways of doing the same work, of which one is compiled
+
+
+@dataclass(frozen=True)
+class Routine:
+    """Something that a caller can ask for: `routine(x, y)`.
+
+    Its steps come in `stages`, so that routines can share the code that calls them.
+    """
+
+    stages: tuple[tuple[Step, ...], ...]
+    takes: Tensor | None = None  # filled from the buffer x
+    fills: Tensor | None = None  # goes to the buffer y
+    target: Tensor | None = None  # filled from the buffer y, or
+    number: tuple[Buffer, int] | None = None  # y is an int from 0 to below this limit, put here
+    result: Buffer | None = None  # the int to return, never negative
+
+    @property
+    def steps(self) -> list[Step]:
+        return [step for stage in self.stages for step in stage]
+
+
+@dataclass(frozen=True)
+class Program:
+    """Routines by name. Every program has "predict", "classify" and "reset"."""
+
+    input: Tensor
+    output: Tensor
+    routines: dict[str, Routine]
+
+    @property
+    def steps(self) -> list[Step]:
+        """Each step once, those of "predict" first."""
+        return list(dict.fromkeys(s for routine in self.routines.values() for s in routine.steps))
+
+    @property
+    def blocks(self) -> list[Block]:
+        return list(dict.fromkeys(step.block for step in self.steps if step.block.data))

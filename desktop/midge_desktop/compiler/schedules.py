@@ -1,0 +1,67 @@
+"""Choosing among the ways to run a layer, by a static model of cycles and bytes."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .emitters.registers import spill
+from .emitters.thumb.selection import select_instructions
+from .language import F32, FLOAT, Op
+from .language.passes import count_down, frequencies, tidy
+from .program import Choice, Step
+from .targets import Target
+
+# What a byte of RAM is worth, as a share of the whole model's cycles. "speed" pays 2 KB for 1%;
+# the later prices are for when that does not fit.
+BYTE_PRICES = {"speed": (5e-6, 2e-5, 8e-5, 3e-4, 2e-3), "size": (2e-3,)}
+_CYCLES = {"while": 3, "if": 3, "select": 3, "div": 10, "copy": 0.5, "do": 0, "end": 0}
+_BYTES_PER_OPERATION = 3.6
+
+
+class Cost(NamedTuple):
+    cycles: float
+    bytes: float  # code, weights and scratch
+
+
+class Scheduler:
+    def __init__(self, choices: list[Choice], target: Target) -> None:
+        self.costs = [{step: estimate(step, target) for step in choice} for choice in choices]
+        self.cycles = sum(min(cost.cycles for cost in costs.values()) for costs in self.costs)
+
+    def choose(self, byte_price: float) -> list[Step]:
+        """One step from each choice."""
+        price = byte_price * self.cycles
+        return [
+            min(costs, key=lambda step: costs[step].cycles + price * costs[step].bytes)
+            for costs in self.costs
+        ]
+
+
+def estimate(step: Step, target: Target) -> Cost:
+    """What a step costs on an in-order core with the target's registers, spills included."""
+    function = step.placed(lambda _, op: Op("add", op.outs, (*op.args, 1024)))
+    if target.dsp:
+        ops = select_instructions(function)
+    else:
+        ops = [Op("arrive", function.parameters), *count_down(function, tidy(function.ops))]
+    ops, _ = spill(ops, target.registers, target.float_registers)
+    cycles = sum(a * b for a, b in zip(frequencies(ops), _cycles(ops), strict=True))
+    return Cost(cycles, _BYTES_PER_OPERATION * len(ops) + len(step.block.data) + step.scratch_bytes)
+
+
+def _cycles(ops: list[Op]) -> Iterator[float]:
+    """A run of integer loads takes one cycle more than it has loads; so does each float access."""
+    after_load = False
+    for op in ops:
+        is_load = False
+        if op.name in ("reload", "spill"):
+            is_float = (op.outs or op.reads)[0].type is FLOAT
+            is_load, cycles = op.name == "reload" and not is_float, 1.0 + is_float
+        elif op.name in ("access", "load", "store"):
+            kind = op.detail.kind if op.name == "access" else op.detail
+            stored = len(op.args) - 2
+            cycles = stored or sum(out.type is kind.type for out in op.outs)
+            is_load, cycles = not stored and kind is not F32, cycles + (kind is F32)
+        else:
+            cycles = _CYCLES.get(op.name, 1)
+        yield cycles + (is_load and not after_load)
+        after_load = is_load
