@@ -20,13 +20,18 @@ def load(source: "Any") -> "Any":
     from midge.container import Container
 
     with Container(source) as file:
-        if file.find(b"EXEC") >= 0 and sys.implementation.name == "micropython":
-            from midge.compiled import CompiledModel
+        if file.find(b"EXEC") < 0 or sys.implementation.name != "micropython":
+            from midge.model_file import read_model
 
-            return CompiledModel(file)
-        from midge.model_file import read_model
+            return read_model(file)
+        from midge.loader import load_compiled
 
-        return read_model(file)
+        model = load_compiled(file)
+    # What only loading needs can go: the next collection gives its RAM back.
+    for name in ("container", "loader", "overlay"):
+        sys.modules.pop("midge." + name, None)
+        globals().pop(name, None)
+    return model
 
 
 def __getattr__(name: str) -> "Any":

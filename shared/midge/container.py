@@ -23,7 +23,7 @@ _ALIGNMENT = 8
 
 
 class Container:
-    """An open file, or a buffer read in place. `fingerprint` identifies its whole content."""
+    """An open file, or a buffer read in place."""
 
     def __init__(self, source: "Any") -> None:
         self.path: "str | None" = None
@@ -51,6 +51,10 @@ class Container:
         if self._file:
             self._file.close()
 
+    @property
+    def fingerprint(self) -> int:
+        return _fingerprint(self._table)
+
     def find(self, tag: bytes) -> int:
         """The number of the first section with this tag, or -1."""
         for index in range(self.count):
@@ -67,8 +71,8 @@ class Container:
     def read(self, index: int, into: "Any" = None) -> "Any":
         """A section's checked bytes.
 
-        From a file they go to a new bytearray, or to the start of the bytearray `into`.
-        From a buffer they are a view of it.
+        They go to the start of `into` if it is given. Otherwise they are a new bytearray, or a
+        view of the buffer that the container was opened on.
         """
         _, offset, size, checksum = self.entry(index)
         data = self._bytes(offset, size, into)
@@ -85,23 +89,26 @@ class Container:
         if self._size < _RECORD_BYTES or bytes(self._bytes(0, 4)) != _MAGIC:
             raise MidgeError("%s is not a .midge file: make one with `midge convert`" % name)
         header = struct.unpack(_HEADER, self._bytes(0, _RECORD_BYTES))
-        _, version, self.count, size, self.fingerprint = header
+        _, version, self.count, size, checksum = header
         if version != _VERSION:
             raise MidgeError("%s has format version %d: upgrade midge" % (name, version))
         if size != self._size:
             raise self.damaged("%d bytes instead of %d" % (self._size, size))
         self._table = self._bytes(_RECORD_BYTES, self.count * _RECORD_BYTES)
-        if crc32(self._table) != self.fingerprint:
+        if crc32(self._table) != checksum:
             raise self.damaged("wrong checksum")
 
     def _bytes(self, offset: int, size: int, into: "Any" = None) -> "Any":
         if offset + size > self._size:
             raise self.damaged("it ends too early")
-        if not self._file:
+        if into is None and not self._file:
             return self._buffer[offset : offset + size]
         data = bytearray(size) if into is None else memoryview(into)[:size]
-        self._file.seek(offset)
-        self._file.readinto(data)
+        if self._file:
+            self._file.seek(offset)
+            self._file.readinto(data)
+        else:
+            data[:] = self._buffer[offset : offset + size]
         return data
 
 
@@ -113,10 +120,18 @@ def write(stream: "Any", sections: "Sequence[tuple[bytes, Any]]") -> int:
         padding = bytes(-len(data) % _ALIGNMENT)
         table += struct.pack(_ENTRY, tag, offset, len(data), crc32(padding, crc32(data)))
         offset += len(data) + len(padding)
-    fingerprint = crc32(table)
-    stream.write(struct.pack(_HEADER, _MAGIC, _VERSION, len(sections), offset, fingerprint))
+    stream.write(struct.pack(_HEADER, _MAGIC, _VERSION, len(sections), offset, crc32(table)))
     stream.write(table)
     for _, data in sections:
         stream.write(data)
         stream.write(bytes(-len(data) % _ALIGNMENT))
-    return fingerprint
+    return _fingerprint(table)
+
+
+def _fingerprint(table: "Any") -> int:
+    """Identifies a model by its graph and tensors, whether or not it has been compiled."""
+    result = 0
+    for start in range(0, len(table), _RECORD_BYTES):
+        if bytes(table[start : start + 4]) in (b"GRPH", b"TENS"):
+            result = crc32(table[start + 8 : start + _RECORD_BYTES], result)  # size and checksum
+    return result

@@ -1,0 +1,66 @@
+"""A model that runs as machine code. MicroPython only.
+
+This is all of midge that stays in a board's RAM. The native function checks every argument
+itself and answers a bad one with a negative code; `midge.arguments` is imported only then.
+"""
+
+from array import array
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+class CompiledModel:
+    """Made by `midge.load`. Given buffers, its methods allocate nothing unless they return one."""
+
+    def __init__(self, call: "Any", arena: bytearray, blocks: "list[Any]", about: "Any") -> None:
+        self._call = call  # (arena, routine, x, y) -> int
+        self._arena = arena
+        self._blocks = blocks  # native code holds only their addresses
+        self._routines = about["routines"]  # predict, classify and reset are 0, 1 and 2
+        self._types = about["types"]  # the typecodes of the input and the output
+        self._outputs = about["outputs"]
+        self.input_shape = tuple(about["input_shape"])
+        self.output_shape = tuple(about["output_shape"])
+        self.labels = about["labels"]
+
+    def predict(self, x: "Any", out: "Any" = None) -> "Any":
+        """The scores of one sample or time step, in `out` or else in a fresh array."""
+        if out is None:
+            out = self._new_output()
+        if self._call(self._arena, 0, x, out):
+            self._run("predict", x, out)
+        return out
+
+    def classify(self, x: "Any") -> int:
+        """The index of the highest score."""
+        index: int = self._call(self._arena, 1, x, None)
+        return index if index >= 0 else self._run("classify", x, None)
+
+    def reset(self) -> None:
+        """Start a new sequence."""
+        self._call(self._arena, 2, None, None)
+
+    def _run(self, routine: str, x: "Any", y: "Any") -> int:
+        result: int = -1
+        if routine in self._routines:
+            result = self._call(self._arena, self._routines.index(routine), x, y)
+        if result < 0:
+            from midge.arguments import retry
+
+            result = retry(self, routine, x, y, result)
+        return result
+
+    def _new_output(self) -> "Any":
+        code = self._types[1]
+        if _ulab is None:
+            return array(code, bytearray(self._outputs * (4 if code == "f" else 1)))
+        shape = self.output_shape if len(self.output_shape) < 3 else self._outputs
+        return _ulab.zeros(shape, dtype=_ulab.float if code == "f" else _ulab.int8)
+
+
+try:
+    from ulab import numpy as _ulab
+except ImportError:
+    _ulab = None

@@ -1,0 +1,59 @@
+"""What a board has learned, kept beside the factory model, which is never written.
+
+There are two slots, MODEL.a and MODEL.b. A save overwrites the one that is not in use, so a
+power cut leaves the other whole. A slot is a container: b"OVER", then one b"TENS" for each
+section of the model that it replaces.
+"""
+
+import os
+import struct
+
+from midge import MidgeError
+from midge.container import Container, write
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+SLOTS = (".a", ".b")
+
+
+def load(path: str, fingerprint: int) -> "dict[int, Any]":
+    """The newest whole overlay of the model at `path`, by section number."""
+    slot, _, owner, numbers = _newest(path)
+    if not slot:
+        return {}
+    if owner != fingerprint:
+        raise MidgeError(
+            "%s was learned by another model: put that model back, or delete %s.a and .b"
+            % (path + slot, path)
+        )
+    with Container(path + slot) as file:
+        return {number: file.read(index + 1) for index, number in enumerate(numbers)}
+
+
+def save(path: str, fingerprint: int, sections: "dict[int, Any]") -> None:
+    slot, generation, _, _ = _newest(path)
+    numbers = sorted(sections)
+    index = struct.pack("<%dI" % (2 + len(numbers)), generation + 1, fingerprint, *numbers)
+    with open(path + SLOTS[slot == SLOTS[0]], "wb") as stream:
+        write(stream, [(b"OVER", index)] + [(b"TENS", sections[number]) for number in numbers])
+    if hasattr(os, "sync"):
+        os.sync()
+
+
+def _newest(path: str) -> "tuple[str, int, int, list[int]]":
+    """The slot in use, its generation, its model's fingerprint and its section numbers."""
+    newest: "tuple[str, int, int, list[int]]" = ("", 0, 0, [])
+    for slot in SLOTS:
+        try:
+            with Container(path + slot) as file:
+                index = file.read(file.find(b"OVER"))
+                generation, owner, *numbers = struct.unpack("<%dI" % (len(index) // 4), index)
+                for section in range(1, file.count):
+                    file.read(section)
+        except (OSError, MidgeError):
+            continue  # never written, or cut short
+        if generation > newest[1]:
+            newest = (slot, generation, owner, numbers)
+    return newest
