@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -20,7 +20,7 @@ REFERENCE = Path(__file__).parents[2] / "shared"
 PORT = os.environ.get("MIDGE_TEST_PORT")
 HEAP_BYTES = 1024 * 1024
 
-_library = cache(library.compiled)
+_library = partial(library.compiled, line_numbers=True)
 
 
 @pytest.fixture(scope="session")

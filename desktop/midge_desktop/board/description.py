@@ -22,6 +22,7 @@ def _describe():
     disk = os.statvfs(os.getcwd() or "/")
     gc.collect()
     return dict(
+        implementation=about.name,
         machine=getattr(about, "_machine", sys.platform), platform=sys.platform,
         version=tuple(about.version[:3]), mpy=getattr(about, "_mpy", 0), ulab=ulab,
         free_heap=gc.mem_free(), free_flash=disk[1] * disk[4], block_bytes=disk[1],
@@ -31,6 +32,7 @@ def _describe():
 
 @dataclass(frozen=True)
 class Description:
+    implementation: str
     machine: str
     platform: str
     version: tuple[int, int, int]

@@ -5,6 +5,7 @@ import json
 import subprocess
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
@@ -16,6 +17,7 @@ from midge import MidgeError
 PACKAGES = "midge", "midge_device"
 
 
+@cache
 def sources() -> dict[str, Path]:
     """Every module that runs on a board, by its path under lib/, such as "midge/container.py"."""
     found = {}
@@ -32,7 +34,9 @@ def sources() -> dict[str, Path]:
     return {name: path for name, path in found.items() if module_name(name) not in desktop_only}
 
 
-def compiled(architecture: str | None, names: Iterable[str] | None = None) -> dict[str, bytes]:
+def compiled(
+    architecture: str | None, names: Iterable[str] | None = None, *, line_numbers: bool = False
+) -> dict[str, bytes]:
     """Those of `sources()` named, or all, as .mpy files by path: "lib/midge/container.mpy".
 
     `architecture`, such as "armv7emsp", is for viper functions. With None they become bytecode.
@@ -40,7 +44,9 @@ def compiled(architecture: str | None, names: Iterable[str] | None = None) -> di
     paths = sources()
     chosen = list(paths if names is None else names)
     with ThreadPoolExecutor() as pool:
-        contents = pool.map(lambda name: _compile(name, paths[name], architecture), chosen)
+        contents = pool.map(
+            lambda name: _compile(name, paths[name], architecture, line_numbers), chosen
+        )
     return {f"lib/{name[:-3]}.mpy": data for name, data in zip(chosen, contents, strict=True)}
 
 
@@ -67,13 +73,17 @@ def _needs(name: str, path: Path) -> set[str]:
     return needed | {module.partition(".")[0] for module in needed}
 
 
-def _compile(name: str, path: Path, architecture: str | None) -> bytes:
+@cache
+def _compile(name: str, path: Path, architecture: str | None, line_numbers: bool) -> bytes:
     source = path.read_bytes()
     if architecture is None:
         source = source.replace(b"@micropython.viper", b"#")
     options = [f"-march={architecture}"] if architecture else []
+    options += [] if line_numbers else ["-O3"]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    process = mpy_cross.run(*options, "-s", name, "-o", "-", "-", **pipes)
+    process = mpy_cross.run(
+        *options, "-s", name if line_numbers else path.name, "-o", "-", "-", **pipes
+    )
     output, complaint = process.communicate(source)
     if process.returncode:
         raise MidgeError(f"mpy-cross cannot compile {path}: {complaint.decode().strip()}")

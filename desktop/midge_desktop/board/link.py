@@ -2,11 +2,11 @@
 
 import ast
 import base64
+import posixpath
 import struct
 import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import PurePosixPath
 from typing import Any, Self
 
 from mpremote.transport import TransportError
@@ -55,7 +55,9 @@ class Link:
             with suppress(OSError):
                 self._transport.serial.write(b"\x03" * self._busy)
                 self._transport.exit_raw_repl()
-                self._transport.serial.write(_END * restart)
+                if restart:
+                    self._transport.serial.write(_END)
+                    self._transport.receive((b"soft reboot",), self._patience)
             self._transport.close()
 
     @contextmanager
@@ -97,14 +99,17 @@ class Link:
         if line != _END:
             yield line[:-1]
 
+    def make_folder(self, path: str) -> None:
+        """Make a folder and those above it, unless they exist."""
+        if path.strip("/"):
+            self.make_folder(posixpath.dirname(path))
+            self.run(f"try: __import__('os').mkdir({path!r})\nexcept OSError: pass")
+
     def put(self, path: str, data: bytes, progress: Callable[[int], object] = int) -> None:
         """Write a file, and any missing folders. `progress` is given each chunk's size."""
-        folders = [str(folder) for folder in PurePosixPath(path).parents if folder.name]
+        self.make_folder(posixpath.dirname(path))
         self.run(
             f"""
-            for _f in {folders[::-1]!r}:
-                try: __import__("os").mkdir(_f)
-                except OSError: pass
             from binascii import a2b_base64 as _d
             _f = open({path!r}, "wb")
             def _w(text):

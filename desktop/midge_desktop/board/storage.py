@@ -27,6 +27,16 @@ def listing(link: Link, folder: str = "") -> dict[str, int]:
     return {path: int(size) for size, path in rows}
 
 
+def names(link: Link, folder: str = "") -> list[str]:
+    """What is directly in `folder`; nothing if there is no such folder."""
+    code = f"""
+        try:
+            for _f in __import__("os").ilistdir({folder or "."!r}): print(_f[0])
+        except OSError: pass
+        """
+    return [line.decode() for line in link.lines(code)]
+
+
 def differing(link: Link, files: Mapping[str, bytes]) -> list[str]:
     """Those of `files` that the board lacks, or has with other content."""
     link.run(
