@@ -1,0 +1,61 @@
+"""`midge deploy`."""
+
+import argparse
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from midge_desktop import formats
+from midge_desktop.compiler.schedules import BYTE_PRICES
+from midge_desktop.deploy import Deployment, deploy
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path)
+    parser.add_argument("--port", help="the board's port (default: the only USB serial port)")
+    parser.add_argument("--name", help="the model's name on the board (default: its file's)")
+    parser.add_argument("--learn", action="store_true", help="compile the training step too")
+    parser.add_argument("--optimize", choices=BYTE_PRICES, default="speed")
+    parser.add_argument(
+        "--ulab", action="store_true", help="use the array engine even if machine code would load"
+    )
+    parser.add_argument(
+        "--forget", action="store_true", help="delete what the board has learned under this name"
+    )
+    parser.add_argument("--json", action="store_true", help="report as JSON")
+
+
+def run(args: argparse.Namespace) -> None:
+    result = deploy(
+        formats.load(args.model),
+        args.name or args.model.stem,
+        args.port,
+        learn=args.learn,
+        optimize=args.optimize,
+        ulab=args.ulab,
+        forget=args.forget,
+    )
+    print(json.dumps(asdict(result), indent=2) if args.json else _report(result))
+
+
+def _report(result: Deployment) -> str:
+    board, difference = result.board, result.largest_difference
+    agreement = f"within {difference:.2g} of" if difference else "identical to"
+    copied = (
+        f"{result.copied_bytes:,} bytes" if result.copied_bytes else "nothing: it was all there"
+    )
+    if result.replaced_sources:
+        copied += f", replacing {result.replaced_sources} .py files of the library"
+    rows = {
+        "board": f"{board.machine}, MicroPython {'.'.join(map(str, board.version))}",
+        "engine": f"compiled for {result.target}" if result.target else f"ulab {board.ulab}",
+        "copied": copied,
+        "checked": f"{result.checked_samples} inputs, outputs {agreement} the desktop's",
+        "heap": f"{result.heap_bytes:,} of {board.free_heap:,} bytes, once loaded",
+        "time": f"{result.microseconds / 1000:,.3f} ms a prediction",
+        "learning": "kept what the board had learned" * result.kept_learning,
+        "use": f"import midge; model = midge.load({result.path!r})",
+    }
+    if board.platform == "webassembly":  # it collects no garbage while it runs
+        del rows["heap"]
+    return "\n".join(f"{title:9}{text}" for title, text in rows.items() if text)

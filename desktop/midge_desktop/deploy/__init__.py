@@ -1,0 +1,131 @@
+"""Putting a model on a board, checked there against the desktop. See docs/boards.md."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from midge import MidgeError
+from midge.model import Model
+from midge_desktop.board import storage
+from midge_desktop.board.description import Description, describe
+from midge_desktop.board.link import Link
+from midge_desktop.deploy import checking, learned
+from midge_desktop.deploy.bundle import Bundle, prepare
+from midge_desktop.deploy.staging import staged
+from midge_desktop.deploy.trial import Trial
+
+__all__ = ["Deployment", "deploy", "predict_on_board", "trial_on_board"]
+
+_FILE_NAME = re.compile(r'(?![. ])[^\x00-\x1f\\/:*?"<>|]{1,64}')  # what FAT takes
+_MODULES_IN_USE = """
+    import json, os
+    from midge.container import Container
+    for _path in os.listdir():
+        if _path.endswith(".midge"):
+            try:
+                with Container(_path) as _f:
+                    print(json.loads(bytes(_f.read(_f.find(b"EXEC"))))["module"] + ".mpy")
+            except (OSError, ValueError): pass
+    """
+
+
+@dataclass(frozen=True)
+class Deployment:
+    port: str
+    board: Description  # before the copy
+    path: str  # for `midge.load` on the board
+    target: str | None  # None: the array engine, on ulab
+    copied_bytes: int
+    replaced_sources: int  # .py files of the library that are now .mpy
+    kept_learning: bool
+    checked_samples: int
+    largest_difference: float  # from the desktop's outputs
+    heap_bytes: int  # that loading took
+    microseconds: float  # per prediction, by the board's clock
+
+
+def deploy(
+    model: Model,
+    name: str,
+    port: str | Link | None = None,
+    *,
+    learn: bool = False,
+    optimize: str = "speed",
+    ulab: bool = False,
+    forget: bool = False,
+) -> Deployment:
+    """Make `model` the board's NAME.midge. If anything fails, the board keeps what it had.
+
+    `ulab` asks for the array engine even where machine code would load. `forget` deletes what the
+    board has learned under this name.
+    """
+    if not _FILE_NAME.fullmatch(name):
+        raise MidgeError(f"{name!r} cannot name a file on a board: choose another with --name")
+    with _connected(port) as link:
+        board = describe(link)
+        bundle = prepare(model, name, board, learn=learn, optimize=optimize, ulab=ulab)
+        if not forget:
+            learned.check_nothing_is_lost(link, board, bundle)
+        overlays = learned.overlays(link, bundle.model_path)
+        x = checking.known_inputs(model)
+        with staged(link, board, bundle) as stage:
+            trial = Trial(stage, model, hide_learned=bool(overlays and not stage.model_moves))
+            answers = trial.predict_batch(x)
+            difference = checking.compare(model, x, answers, compiled=bool(bundle.target))
+            microseconds = trial.microseconds()
+            link.reset()
+            stage.switch(remove=overlays if forget else ())
+            _remove_stale_modules(link, bundle)
+        return Deployment(
+            port=link.port,
+            board=board,
+            path=bundle.model_path,
+            target=bundle.target,
+            copied_bytes=stage.copied_bytes,
+            replaced_sources=len(stage.shadows),
+            kept_learning=bool(overlays) and not forget,
+            checked_samples=len(x),
+            largest_difference=difference,
+            heap_bytes=trial.heap_bytes,
+            microseconds=microseconds,
+        )
+
+
+def predict_on_board(model: Model, port: str | Link | None, x: NDArray[Any]) -> NDArray[Any]:
+    """`model.predict_batch(x)`, computed by a board. Its files are left as they were."""
+    with trial_on_board(model, port) as trial:
+        return trial.predict_batch(x)
+
+
+@contextmanager
+def trial_on_board(model: Model, port: str | Link | None) -> Iterator[Trial]:
+    """The model loaded on a board, for the length of the block only."""
+    with _connected(port) as link:
+        board = describe(link)
+        with staged(link, board, prepare(model, "midge_trial", board)) as stage:
+            yield Trial(stage, model)
+
+
+@contextmanager
+def _connected(port: str | Link | None) -> Iterator[Link]:
+    if isinstance(port, Link):
+        port.reset()
+        yield port
+        return
+    link = Link(port)
+    try:
+        yield link
+    finally:
+        link.close(restart=True)
+
+
+def _remove_stale_modules(link: Link, bundle: Bundle) -> None:
+    """Earlier builds of this model, unless a renamed model file still needs one."""
+    for module in bundle.model_files.keys() - {bundle.model_path}:
+        earlier = re.compile(re.escape(module.rpartition("_")[0]) + r"_[0-9a-f]{8}\.mpy")
+        if stale := set(filter(earlier.fullmatch, storage.names(link))) - {module}:
+            storage.remove(link, stale - set(link.run(_MODULES_IN_USE).splitlines()))

@@ -1,0 +1,110 @@
+"""What a model needs on one board: the engine, the files and the heap."""
+
+import io
+import math
+from dataclasses import dataclass
+
+from midge import MidgeError, container
+from midge.model import Model
+from midge.model_file import model_sections
+from midge_desktop.board import library
+from midge_desktop.board.description import Description
+from midge_desktop.compiler import compile_model
+from midge_desktop.compiler.targets import TARGETS
+
+# An empty section that marks a copy of a desktop's file. Saving on the board leaves it out.
+DEPLOYED = b"DPLY"
+
+_MPY_VERSION = (6, 3)
+_CORTEX_M = ["armv7emdp", "armv7emsp", "armv7em", "armv7m", "armv6m"]  # each runs those after it
+_CALLER_BYTES = 4096  # left for the program that calls the model
+_ARRAY_ENGINE_BYTES = 30 * 1024  # its modules, for the least of models, on a 32-bit board
+
+
+@dataclass(frozen=True)
+class Bundle:
+    target: str | None  # None: the array engine, on ulab
+    model_path: str
+    model_files: dict[str, bytes]  # the native module, if there is one, then the model file
+    library_files: dict[str, bytes]  # by path under lib/
+    heap_bytes: int  # with one input and one output; a lower bound for the array engine
+
+    @property
+    def fingerprint(self) -> int:
+        return container.Container(self.model_files[self.model_path]).fingerprint
+
+
+def prepare(
+    model: Model,
+    name: str,
+    board: Description,
+    *,
+    learn: bool = False,
+    optimize: str = "speed",
+    ulab: bool = False,
+) -> Bundle:
+    """Compile if the board can load the result, or else use ulab. Refuse what cannot fit."""
+    _check_firmware(board)
+    target = None if ulab else choose_target(board)
+    spare = _CALLER_BYTES + _sample_bytes(model)
+    if target:
+        build = compile_model(
+            model, target, learn=learn, optimize=optimize, ram_limit=board.free_heap - spare
+        )
+        files, heap = build.files(name), build.ram_bytes + spare
+    elif board.ulab:
+        files = _array_files(model, name)
+        values = sum(math.prod(layer.output_shape) for layer in model.layers)
+        heap = _ARRAY_ENGINE_BYTES + len(files[f"{name}.midge"]) + 4 * values + spare
+    else:
+        lacks = "has no ulab" if ulab else "has no ulab, and loads no code that midge compiles"
+        raise MidgeError(f"{board.machine} {lacks}: flash a firmware that includes ulab")
+    if heap > board.free_heap:
+        smaller = "prune it" if model.layers[0].quant else "quantize or prune it"
+        raise MidgeError(
+            f"the model needs {heap:,} bytes of heap and the board has {board.free_heap:,} free: "
+            f"{smaller}, or use a larger board. Nothing was copied"
+        )
+    in_library = {path: data for path, data in files.items() if path.startswith("lib/")}
+    return Bundle(
+        target,
+        f"{name}.midge",
+        {path: data for path, data in files.items() if path not in in_library},
+        {path.removeprefix("lib/"): data for path, data in in_library.items()},
+        heap,
+    )
+
+
+def choose_target(board: Description) -> str | None:
+    """The best target whose code this board loads, if there is one."""
+    own = board.architecture
+    accepted = _CORTEX_M[_CORTEX_M.index(own) :] if own in _CORTEX_M else [own] if own else []
+    for architecture in accepted:
+        for target in TARGETS.values():
+            if target.architecture == architecture:
+                return target.name
+    return None
+
+
+def _check_firmware(board: Description) -> None:
+    if board.implementation == "micropython" and board.mpy_version == _MPY_VERSION:
+        return
+    version = ".".join(map(str, board.version))
+    newer = board.implementation == "micropython" and board.mpy_version > _MPY_VERSION
+    remedy = "upgrade midge" if newer else "flash MicroPython 1.23 or later from micropython.org"
+    raise MidgeError(
+        f"the board runs {board.implementation} {version}, which cannot load midge's .mpy files "
+        f"(version {_MPY_VERSION[0]}.{_MPY_VERSION[1]}): {remedy}"
+    )
+
+
+def _sample_bytes(model: Model) -> int:
+    ends = (model.input_shape, model.input_quant), (model.output_shape, model.layers[-1].quant)
+    return sum(math.prod(shape) * (1 if quant else 4) for shape, quant in ends)
+
+
+def _array_files(model: Model, name: str) -> dict[str, bytes]:
+    content = io.BytesIO()
+    container.write(content, [*model_sections(model), (DEPLOYED, b"")])
+    modules = [module for module in library.sources() if module.startswith("midge/")]
+    return {**library.compiled(None, modules), f"{name}.midge": content.getvalue()}

@@ -1,0 +1,60 @@
+"""Known inputs for a model, and whether a board's answers to them are the desktop's."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from midge import MidgeError
+from midge.integer import dequantize
+from midge.layers.elementwise import Dequantize
+from midge.layers.normalization import Normalization
+from midge.model import Model
+
+SAMPLES = 4
+STEPS = 3  # of each sequence, for a model with state
+
+# As fractions of the outputs' range. Where floats are rounded to int8 on the way, one that differs
+# in its last bit can land on the next step, and later layers amplify that.
+_FLOAT_TOLERANCE = 1e-3
+_ROUNDED_TOLERANCE = 0.1
+
+
+def known_inputs(model: Model) -> NDArray[Any]:
+    """Seeded noise, in the range that the model expects as far as its first layer tells."""
+    random, first = np.random.default_rng(0), model.layers[0]
+    shape = (SAMPLES, *[STEPS] * model.has_state, *model.input_shape)
+    if model.input_quant or first.quant:
+        steps = random.integers(-128, 128, shape, np.int8)
+        return steps if model.input_quant else np.asarray(dequantize(steps, first.quant))
+    x = random.standard_normal(shape)
+    if isinstance(first, Normalization):
+        scale = first.weights["scale"]
+        x = x / np.where(scale == 0, 1, scale) + first.weights["mean"]
+    return x.astype(np.float32)
+
+
+def compare(model: Model, x: NDArray[Any], answers: NDArray[Any], *, compiled: bool) -> float:
+    """The largest difference from the desktop's outputs. It must be none for compiled int8."""
+    expected = model.predict_batch(x).astype(np.float64)
+    difference = float(np.max(np.abs(answers - expected)))
+    if compiled and all(layer.quant or isinstance(layer, Dequantize) for layer in model.layers):
+        allowed = 0.0
+    elif any(layer.quant for layer in model.layers):
+        last = model.layers[-1]
+        allowed = _ROUNDED_TOLERANCE * max(_range(last), np.abs(expected).max())
+    else:
+        allowed = _FLOAT_TOLERANCE * max(np.abs(expected).max(), 1e-3)
+    if not difference <= allowed:  # NaN included
+        raise MidgeError(
+            f"the board's outputs differ from the desktop's by {difference:g} "
+            f"(at most {allowed:g} is rounding), so its files were left as they were: "
+            "please report this, with the model and the firmware's version"
+        )
+    return difference
+
+
+def _range(last: Any) -> float:
+    if last.quant:
+        return 255
+    return float(255 * last.input_quants[0].scale) if isinstance(last, Dequantize) else 0
