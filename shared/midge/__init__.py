@@ -10,6 +10,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_ON_BOARD = sys.implementation.name == "micropython"
+
 
 class MidgeError(ValueError):
     """Something that the user can put right. The message names the cause and the remedy."""
@@ -20,7 +22,7 @@ def load(source: "Any") -> "Any":
     from midge.container import Container
 
     with Container(source) as file:
-        if file.find(b"EXEC") < 0 or sys.implementation.name != "micropython":
+        if file.find(b"EXEC") < 0 or not _ON_BOARD:
             from midge.model_file import read_model
 
             return read_model(file)
@@ -35,8 +37,14 @@ def load(source: "Any") -> "Any":
 
 
 def __getattr__(name: str) -> "Any":
-    if not "A" <= name[0] <= "Z":  # the import system asks for submodules this way too
-        raise AttributeError(name)
-    from midge.catalogue import find
+    if "A" <= name[0] <= "Z":
+        from midge.catalogue import find
 
-    return find(name)
+        return find(name)
+    if name[0] != "_" and _ON_BOARD:  # where `from midge import module` looks nowhere else
+        try:
+            return __import__("midge." + name, None, None, (name,))
+        except ImportError as error:
+            if "'midge." not in str(error):
+                raise
+    raise AttributeError(name)
