@@ -6,8 +6,6 @@ x = random_inputs(model, count=4)
 expected = run_micro(content, x)
 """
 
-import math
-
 import numpy as np
 import pytest
 
@@ -195,7 +193,6 @@ def invoke_micro(content, x):
     micro = runtime.Interpreter.from_bytes(content, None, 1 << 22, keep)
     shape = micro.get_input_details(0)["shape"]
     for sample in x:
-        assert sample.size == math.prod(shape)
         micro.set_input(sample.reshape(shape), 0)
         micro.invoke()
         yield micro

@@ -88,8 +88,8 @@ class Writer:
     def depthwise(self, x, multiplier, size, *window, bias=True, per_channel=True, **named):
         channels = x.shape[3] * multiplier
         inputs = self.weighted(x, (1, *pair(size), channels), 3, bias, per_channel)
-        names, fields = ("DEPTHWISE_CONV_2D", "DepthwiseConv2DOptions"), {}
-        fields["DepthMultiplier"] = multiplier
+        names = "DEPTHWISE_CONV_2D", "DepthwiseConv2DOptions"
+        fields = {"DepthMultiplier": multiplier}
         return self._convolve(*names, inputs, channels, fields, *window, **named)
 
     def _convolve(

@@ -9,6 +9,7 @@ from midge import MidgeError
 from midge.model import Model
 from midge_desktop import formats
 from midge_desktop.cli import common
+from midge_desktop.data import Dataset
 from midge_desktop.quantization import full_integer, report, weights
 from midge_desktop.text import format_table
 
@@ -56,13 +57,13 @@ def run(args: Namespace) -> None:
     if not (args.weights_only or args.data):
         raise MidgeError("int8 arithmetic needs DATA to measure ranges on: or give --weights-only")
     model = formats.load(args.model)
-    datasets = [common.read_data(path, args, model, labelled=False) for path in paths]
+    test = _read_test_data(paths[-1], args, model) if paths else None
     if args.weights_only:
         conversion = weights.convert_weights(model, args.float_layers)
     else:
+        data = common.read_data(args.data, args, model, labelled=False) if args.test else test
         options = args.float_layers, args.int8_ends, args.outliers
-        conversion = full_integer.convert(model, datasets[0], *options)
-    test = datasets[-1] if datasets else None
+        conversion = full_integer.convert(model, data, *options)
     layers = report.layer_errors(conversion, test)
     score = None if test is None else report.score(model, conversion.model, test)
     accepted = score is None or score.lost <= args.margin
@@ -89,6 +90,18 @@ def run(args: Namespace) -> None:
             f"{args.output} was not written: it lost {score.lost:.2f} points, and the margin is "
             f"{args.margin:g}: {remedy}, or raise --margin"
         )
+
+
+def _read_test_data(path: Path, args: Namespace, model: Model) -> Dataset:
+    """With its labels if it has any that suit the model."""
+    try:
+        return common.read_data(path, args, model)
+    except MidgeError as error:
+        if args.label or args.outputs:
+            raise
+        data = common.read_data(path, args, model, labelled=False)
+        common.tell(f"going on without labels ({error})")
+        return data
 
 
 def _table(layers: list[dict[str, Any]]) -> str:

@@ -34,15 +34,15 @@ def quantize(
     all from the first "trainable" one, stay as they are and can go on learning. `outliers` is the
     percentage of samples whose values may saturate.
     """
-    return convert(model, as_dataset(model, x), float_layers, int8_ends, outliers).model
+    return convert(model, x, float_layers, int8_ends, outliers).model
 
 
 def convert(
-    model: Model, data: Dataset, float_layers: FloatLayers, int8_ends: bool, outliers: float
+    model: Model, x: Any, float_layers: FloatLayers, int8_ends: bool, outliers: float
 ) -> Conversion:
     if int8_ends and float_layers:
         raise MidgeError("float layers at the end need a float output: leave out the int8 ends")
-    data, reference = calibration.subset(data), weights.folded_float(model)
+    data, reference = calibration.subset(as_dataset(model, x)), weights.folded_float(model)
     reference = _with_lone_activations(reference, weights.trunk_length(reference, float_layers))
     trunk = weights.trunk_length(reference, float_layers)
     ranges = calibration.measure_ranges(reference, data, outliers)

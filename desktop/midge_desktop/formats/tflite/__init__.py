@@ -74,7 +74,8 @@ def _check_operators(graph: Graph) -> None:
         if operator.name not in known:
             unknown.setdefault(operator.name, operator)
     if unknown:
-        raise unsupported(" and ".join(map(str, list(unknown.values())[:_MOST_NAMED])))
+        places = "".join(f"\n  {operator}" for operator in list(unknown.values())[:_MOST_NAMED])
+        raise MidgeError(f"unsupported operators (docs/converting.md lists what works):{places}")
 
 
 def _result(builder: Builder, operator: Operator) -> Value | Tensor:

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
-from numpy.typing import NDArray
 
 from midge.layers.elementwise import Quantize
 from midge.layers.merging import Concatenate
@@ -17,16 +16,17 @@ from midge_desktop.formats.tflite.flatbuffer import Operator, damaged
 
 def new_shape(builder: Builder, operator: Operator) -> Shape:
     """The shape that RESHAPE, EXPAND_DIMS or SQUEEZE gives its input."""
-    stand_in: NDArray[np.bool] = np.broadcast_to(
-        False, builder.operand(operator, 0).shape
-    )  # takes no memory
+    options = operator.options
+    stand_in = np.broadcast_to(False, builder.operand(operator, 0).shape)  # takes no memory
     if operator.name == "EXPAND_DIMS":
-        return tuple(np.expand_dims(stand_in, builder.integers(operator, 1)).shape)
-    if operator.name == "SQUEEZE":
-        return stand_in.squeeze(operator.options.get("SqueezeDims") or None).shape
-    if any(operator.inputs[1:]):
-        return stand_in.reshape(builder.integers(operator, 1)).shape
-    return stand_in.reshape(operator.options.get("NewShape") or operator.outputs[0].shape).shape
+        stand_in = np.expand_dims(stand_in, builder.integers(operator, 1))
+    elif operator.name == "SQUEEZE":
+        stand_in = stand_in.squeeze(options.get("SqueezeDims") or None)
+    elif any(operator.inputs[1:]):
+        stand_in = stand_in.reshape(builder.integers(operator, 1))
+    else:
+        stand_in = stand_in.reshape(options.get("NewShape") or operator.outputs[0].shape)
+    return tuple(stand_in.shape)
 
 
 def reshape(builder: Builder, operator: Operator) -> Value:

@@ -6,6 +6,7 @@ from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from midge import MidgeError
 from midge.catalogue import find
 from midge.layers.convolution import Conv1D, Conv2D, DepthwiseConv2D
 from midge.layers.dense import Dense
@@ -129,7 +130,7 @@ def _window(operator: Operator, size_name: str, size: Shape) -> dict[str, Any]:
 
 def _image_shape(x: Value) -> Shape:
     if len(x.shape) != 4 or x.shape[0] != 1:
-        raise unsupported(f"an input of shape {x.shape}, not one image (set the batch size to 1),")
+        raise MidgeError(f"its input {x.shape} is not one image: export with a batch size of 1")
     return x.shape[1:]
 
 

@@ -1,0 +1,91 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from midge import Dense, Model
+from midge_desktop import load
+from midge_desktop.cli import main
+from midge_desktop.training import evaluate
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    """A classifier and a regression, with data that each gets exactly right."""
+    monkeypatch.chdir(tmp_path)
+    x = np.random.default_rng(0).normal(size=(400, 5)).astype(np.float32)
+    classifier = Model((5,), [Dense(16, "relu"), Dense(3, "softmax")], ["0", "1", "2"])
+    regression = Model((5,), [Dense(16, "tanh"), Dense(2)])
+    classifier.save("classifier.midge")
+    regression.save("regression.midge")
+    y = classifier.predict_batch(x).argmax(1)
+    np.savez("classes.npz", x=x, y=y)
+    np.savez("targets.npz", x=x, y=regression.predict_batch(x))
+    np.save("inputs.npy", x)
+    np.save("huge.npy", x * 300)
+    return x, y
+
+
+def run(capsys, command):
+    status = main(command.split())
+    out, err = capsys.readouterr()
+    return status, json.loads(out) if "--json" in command else out, err
+
+
+def test_the_report_matches_the_model_that_was_written(capsys, files):
+    command = "quantize classifier.midge classes.npz -o q.midge --margin 3"
+    status, report, _ = run(capsys, command + " --json")
+    assert status == 0 and report["written"]
+    score = report["score"]
+    assert (score["measure"], score["samples"], score["before"]) == ("accuracy", 400, 1)
+    assert score["after"] == evaluate(load("q.midge"), *files).accuracy
+    assert [layer["format"] for layer in report["layers"]] == ["int8", "int8", "float32"]
+    x, last = files[0], report["layers"][-1]["output"]
+    a, b = (load(name).predict_batch(x).ravel() for name in ("classifier.midge", "q.midge"))
+    assert last["mean_squared_error"] == pytest.approx(np.mean((a - b) ** 2), rel=1e-3)
+    assert last["cosine_similarity"] == pytest.approx(a @ b / np.sqrt((a @ a) * (b @ b)))
+    _, text, _ = run(capsys, command + " --force")
+    assert "1 Dense relu" in text and "accuracy 100.00% ->" in text
+
+
+@pytest.mark.parametrize(
+    ("model", "test", "measure"),
+    [
+        ("classifier", "classes.npz", "accuracy"),
+        ("classifier", "inputs.npy", "agreement"),
+        ("regression", "targets.npz", "rmse"),
+        ("regression", "inputs.npy", "deviation"),
+    ],
+)
+def test_a_loss_past_the_margin_writes_nothing(capsys, model, test, measure):
+    options = f"--test {test} -o q.midge --margin 5 --json"
+    status, report, err = run(capsys, f"quantize {model}.midge huge.npy {options}")
+    assert (status, report["written"], report["score"]["measure"]) == (1, False, measure)
+    assert "the margin is 5" in err and not Path("q.midge").exists()
+    assert run(capsys, f"quantize {model}.midge inputs.npy {options}")[0] == 0
+
+
+def test_weights_only_needs_no_data_and_can_be_undone(capsys, files):
+    _, text, _ = run(capsys, "quantize classifier.midge --weights-only -o q.midge")
+    assert "int8 weights" in text and "not measured" in text
+    assert run(capsys, "dequantize q.midge -o f.midge --json")[1]["layers"] == 2
+    packed, unpacked = load("q.midge"), load("f.midge")
+    assert unpacked.layers[0].learns
+    x = files[0]
+    np.testing.assert_allclose(unpacked.predict_batch(x), packed.predict_batch(x), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("quantize classifier.midge -o q.midge", "needs DATA"),
+        ("quantize classifier.midge classes.npz -o classifier.midge --force", "also an input"),
+        ("quantize classifier.midge classes.npz -o regression.midge", "--force"),
+        ("quantize classifier.midge --weights-only --int8-ends -o q.midge", "drop --weights-only"),
+        ("dequantize classifier.midge -o q.midge", "float32 already"),
+    ],
+)
+def test_mistakes_are_explained(capsys, command, message):
+    status, _, err = run(capsys, command)
+    assert status == 1 and message in err
