@@ -11,7 +11,7 @@ import micropython
 from micropython import const
 
 from midge import MidgeError
-from midge_device.capture import Source, listen
+from midge_device.capture import Source, commit, listen
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ _GAINS = const((6, 1, 2, 3, 4, 8, 12))
 _INPUTS = const(("electrodes", "shorted", "drive", "supply", "temperature", "test"))
 _REFERENCES = const((2.4, 4))
 
-# Words of ADS1298._clock. A step is 1/256 us.
+# Words of the handler's state. A step is 1/256 us.
 _PERIOD = const(0)  # in steps, which is also the time of 256 frames in us
 _CREEP = const(1)  # steps by which one slow handler may move the estimate of the edges
 _THEN = const(2)  # ticks_us at the last read
@@ -46,7 +46,14 @@ _SINCE = const(3)  # steps from the last edge that is accounted for to that read
 _MISSED = const(4)  # frames lost since the last one that was used
 _ANCHOR = const(5)  # ticks_us at an edge, and edges since then: these measure the period
 _EDGES = const(6)
-_STAGE = const(7)  # 0 before the first frame, 1 until the period is measured, then 2
+_STAGE = const(7)
+_CHANNELS = const(8)
+_SENSED = const(9)  # the channels with lead-off sensing
+
+_STARTING = const(0)
+_TIMING = const(1)
+_DELIVERING = const(2)
+_LONGEST_GAP = const(0x3FFFFF)
 _TICKS = const(0x3FFFFFFF)
 
 
@@ -63,7 +70,8 @@ class ADS1298(Source):
     def __init__(
         self, spi: "Any", cs: "Any", drdy: "Any", reset: "Any" = None, **settings: "Any"
     ) -> None:
-        self._spi, self._cs, self._drdy, self._reset = spi, cs, drdy, reset
+        self._cs, self._drdy, self._reset = cs, drdy, reset
+        self._exchange = spi.write_readinto
         self.simulated = hasattr(spi, "simulated")
         spi.init(baudrate=4_000_000, polarity=0, phase=1)  # commands need no pauses up to 4 MHz
         cs.init(cs.OUT, value=1)
@@ -150,22 +158,20 @@ class ADS1298(Source):
 
     def start(self, capture: "Capture") -> None:
         """Time 256 frames, which gives `true_rate`, and then begin to deliver."""
-        self._capture: "Capture | None" = None
-        self._request = bytes((_RDATA,)) + bytes(3 + 3 * self.channels)
-        self._frame = bytearray(len(self._request))
-        self._counts = array("i", range(self.channels))
         period = 256_000_000 // self.rate
         # Until the period is measured, follow a clock that is up to 3% slow.
-        clock = self._clock = array("i", (period, period >> 5, 0, 0, 0, 0, 256, 0))
+        state = array("i", (period, period >> 5, 0, 0, 0, 0, 256, 0, self.channels, self._sensed))
+        self._request = bytes((_RDATA,)) + bytes(3 + 3 * self.channels)
+        self._frame = bytearray(len(self._request))
+        self._state, self._ring_state, self._at = state, capture.state, 0
+        self._ring: "array[int] | None" = capture.ring
         self._command(_START)
         self._transfer(self._request, self._frame)  # clears a DRDY left from an earlier run
-        self._listening = True
         listen(self._drdy, self._on_ready, self._drdy.IRQ_FALLING)
         for _ in range(1000):
             sleep_ms(4)
-            if clock[_STAGE] == 2 and not clock[_MISSED]:
-                self.true_rate = 256e6 / clock[_PERIOD]
-                self._capture = capture
+            if state[_STAGE] == _DELIVERING:
+                self.true_rate = 256e6 / state[_PERIOD]
                 return
         self.stop()
         raise MidgeError(
@@ -175,19 +181,21 @@ class ADS1298(Source):
 
     def stop(self) -> None:
         self._drdy.irq(None)
-        self._listening = False
+        self._ring = None
         self._command(_STOP)
 
     def _on_ready(self, drdy: "Any") -> None:
+        """Calling a Python method costs more than unpacking a frame, so this calls none."""
         now = ticks_us()
-        if drdy() or not self._listening:  # a soft handler that waited in the queue too long
+        if drdy() or self._ring is None:  # a soft handler that waited in the queue too long
             return
-        frame = self._frame
-        self._transfer(self._request, frame)
-        missed = _count_missed(self._clock, now & _TICKS, frame)
-        if missed >= 0 and self._capture:
-            lead_off = _unpack(self._counts, frame, self.channels)
-            self._capture.put(self._counts, missed, lead_off & self._sensed)
+        self._cs(0)
+        self._exchange(self._request, self._frame)
+        sleep_us(2)  # 4 chip clocks before CS rises
+        self._cs(1)
+        mark = _decode(self._state, self._frame, self._at, self._ring, now)
+        if mark >= 0:
+            self._at = commit(self._ring_state, mark >> 8, mark)
 
     def _command(self, command: int) -> None:
         self._transfer(bytes((command,)), bytearray(1))
@@ -195,7 +203,7 @@ class ADS1298(Source):
 
     def _transfer(self, message: bytes, reply: bytearray) -> None:
         self._cs(0)
-        self._spi.write_readinto(message, reply)
+        self._exchange(message, reply)
         sleep_us(3)  # 4 chip clocks before CS rises
         self._cs(1)
 
@@ -208,64 +216,64 @@ def _code(setting: str, value: object, choices: "Any") -> int:
 
 
 @micropython.viper  # type: ignore[untyped-decorator]
-def _count_missed(clock: ptr32, now: int, frame: ptr8) -> int:
-    """Frames lost before the one read at `now`, or -1 if this one cannot be used.
+def _decode(state: ptr32, frame: ptr8, at: int, ring: ptr32, now: int) -> int:
+    """Unpack the frame read at `now` into the ring, and work out how many went unread before it.
 
-    Handlers run late and never early, so the edges are placed by the promptest of them.
+    Returns that number << 8 | the channels with an electrode off, or -1 if it is not to be used.
+    Handlers run late and never early, so the DRDY edges are placed by the promptest of them.
     """
-    period = clock[_PERIOD]
-    elapsed = (now - clock[_THEN]) & _TICKS
-    clock[_THEN] = now
-    laps = elapsed // period  # of 256 frames, taken out so that steps fit 31 bits
-    late = clock[_SINCE] + ((elapsed - laps * period) << 8)
+    period = state[_PERIOD]
+    elapsed = (now - state[_THEN]) & _TICKS
+    state[_THEN] = now & _TICKS
+    laps = 0  # of 256 frames, taken out so that steps fit 31 bits
+    if elapsed >= period:
+        laps = elapsed // period
+    late = state[_SINCE] + ((elapsed - laps * period) << 8)
     edges = (late + (period >> 2)) // period
     late -= edges * period
     edges += laps << 8
-    if clock[_STAGE] == 0:
-        clock[_STAGE] = 1
+    if state[_STAGE] == _STARTING:
+        state[_STAGE] = _TIMING
         edges = 0
     if edges == 0:  # yet DRDY was low, so there has just been an edge
         edges = 1
         late = 0
     usable = frame[1] >> 4 == 0xC  # every status word begins 1100
-    jitter = elapsed - (period >> 8)
-    tolerance = (period >> 14) + 1  # in us: 1/64 of a period
-    if late < 0 and edges > 1 and (jitter > tolerance or jitter + tolerance < 0):
-        # After a gap, and so near an edge that this frame could be from either side of it.
-        # The doubt ends with the first read that is clearly after an edge, or a period after this.
-        usable = False
-        edges -= 1
-        late += period
-    else:
-        late = late - clock[_CREEP] if late > clock[_CREEP] else 0
-    clock[_SINCE] = late
+    if edges > 1 and late < 0:
+        # After a gap, and so near an edge that this frame could be from either side of it. The
+        # doubt ends with a read that is clearly after an edge, or a period (to 1/64) after this.
+        jitter = elapsed - (period >> 8)
+        if jitter > (period >> 14) + 1 or jitter < -1 - (period >> 14):
+            usable = False
+            edges -= 1
+            late += period
+    late = late - state[_CREEP] if late > state[_CREEP] else 0
+    state[_SINCE] = late
 
-    counted = clock[_EDGES] + edges
+    missed: int = (state[_MISSED] + edges) & _LONGEST_GAP
+    counted = state[_EDGES] + edges
     if counted >= 256:
         edge = (now - (late >> 8)) & _TICKS
-        if counted == 256 and edges == 1 and usable:
-            clock[_PERIOD] = (edge - clock[_ANCHOR]) & _TICKS
-            clock[_CREEP] = period >> 9
-            clock[_STAGE] = 2
-        clock[_ANCHOR] = edge
-        counted = 0 if edges == 1 and usable else 256
-    clock[_EDGES] = counted
-
-    missed: int = (clock[_MISSED] + edges) & _TICKS
-    if not usable:
-        clock[_MISSED] = missed
+        prompt = edges == 1 and usable
+        if counted == 256 and prompt:
+            state[_PERIOD] = (edge - state[_ANCHOR]) & _TICKS
+            state[_CREEP] = period >> 9
+            if state[_STAGE] == _TIMING:
+                state[_STAGE] = _DELIVERING
+                missed = 1
+        state[_ANCHOR] = edge
+        counted = 0 if prompt else 256
+    state[_EDGES] = counted
+    if not usable or state[_STAGE] != _DELIVERING:
+        state[_MISSED] = missed
         return -1
-    clock[_MISSED] = 0
-    return missed - 1
+    state[_MISSED] = 0
 
-
-@micropython.viper  # type: ignore[untyped-decorator]
-def _unpack(counts: ptr32, frame: ptr8, channels: int) -> int:
-    """Convert the big-endian 24-bit words, and return the channels with either electrode off."""
-    at = 4
-    for channel in range(channels):
-        word = frame[at] << 16 | frame[at + 1] << 8 | frame[at + 2]
-        counts[channel] = (word ^ 0x800000) - 0x800000
-        at += 3
+    byte = 4
+    end = at + state[_CHANNELS]
+    while at < end:  # big-endian, 24 bits, two's complement
+        ring[at] = ((frame[byte] ^ 128) - 128) << 16 | frame[byte + 1] << 8 | frame[byte + 2]
+        byte += 3
+        at += 1
     status = frame[1] << 16 | frame[2] << 8 | frame[3]
-    return (status >> 12 | status >> 4) & 255
+    return (missed - 1 & _LONGEST_GAP) << 8 | (status >> 12 | status >> 4) & state[_SENSED]  # type: ignore[no-any-return]

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     ptr16 = array[int]
     ptr32 = array[int]
 
-# Words of Capture._state, all in frames. None is ever negative: viper loads are unsigned.
+# Words of Capture.state; positions and sizes are in frames. None is ever negative: viper loads are unsigned.
 _SIZE = const(0)
 _PACKET_BITS = const(1)  # log2 of the frames in a packet
 _HOP = const(2)
@@ -31,8 +31,10 @@ _LOST = const(5)
 _PENDING = const(6)  # lost since the last packet that was stored
 _FULL = const(7)
 _MARK = const(8)  # of the last run that was read
+_CHANNELS = const(9)
+# Then a mark for each packet: (frames lost just before it) << 8 | (channels with an electrode off).
+_MARKS = const(10)
 
-# A packet's mark is (frames lost just before it) << 8 | (channels with an electrode off).
 _LONGEST_GAP = const(0x3FFFFF)
 _SMALL_INT = const(0x3FFFFFFF)
 _PATIENCE_MS = const(2000)
@@ -79,12 +81,15 @@ class Capture:
         self.source = source
         self.hop = hop
         self.gap = self.lead_off = 0
+        self._block: object = self  # the last that passed its check; none yet
         self._channels = source.channels
         self._packet_values = packet * source.channels
-        self._ring = _buffer(source.typecode, packets * self._packet_values)
-        self._marks = _buffer("i", packets)
+        self.ring = _buffer(source.typecode, packets * self._packet_values)
         self._copy = _copy_words if source.typecode == "i" else _copy_halves
-        self._state = array("i", (packets * packet, len(bin(packet)) - 3, hop, 0, 0, 0, 0, 0, 0))
+        state = self.state = _buffer("i", _MARKS + packets)
+        state[_SIZE], state[_PACKET_BITS] = packets * packet, len(bin(packet)) - 3
+        state[_HOP], state[_CHANNELS] = hop, source.channels
+        self._empty()
 
     def __enter__(self) -> "Capture":
         self.start()
@@ -96,8 +101,7 @@ class Capture:
     def start(self) -> None:
         """Empty the ring, zero the count of losses and start the source."""
         self.stop()
-        for word in range(_HEAD, _MARK):
-            self._state[word] = 0
+        self._empty()
         self.source.start(self)
 
     def stop(self) -> None:
@@ -107,7 +111,7 @@ class Capture:
     @property
     def lost(self) -> int:
         """Frames lost since `start`, by the source or to a full ring, modulo 2**30."""
-        return int(self._state[_LOST])
+        return int(self.state[_LOST])
 
     def new_block(self) -> "array[int]":
         """A buffer for `read`: hop x channels counts, interleaved."""
@@ -116,7 +120,7 @@ class Capture:
     def waiting(self) -> int:
         """Frames that can be read at once."""
         self.source.poll()
-        state = self._state
+        state = self.state
         frames: int = (state[_HEAD] - state[_TAIL]) % state[_SIZE]
         return frames
 
@@ -148,11 +152,15 @@ class Capture:
         A run ends at a gap and where `lead_off` changes, so both are placed to the frame.
         """
         channels = self._channels
-        if not _fits(block, self.source.typecode, self.hop * channels) or filled < 0:
+        count = self.hop * channels
+        known = block is self._block and len(block) == count
+        if filled < 0 or not (known or _fits(block, self.source.typecode, count)):
             raise MidgeError("this is not a block of this capture: use new_block()")
-        state = self._state
-        frames: int = _measure_run(state, self._marks, self.hop - filled)
-        self._copy(block, filled * channels, self._ring, state[_TAIL] * channels, frames * channels)
+        self._block = block
+        state = self.state
+        frames: int = _measure_run(state, self.hop - filled)
+        start = filled * channels
+        self._copy(start, state[_TAIL] * channels, start + frames * channels, block, self.ring)
         state[_TAIL] = (state[_TAIL] + frames) % state[_SIZE]
         self.gap = state[_MARK] >> 8
         self.lead_off = state[_MARK] & 255
@@ -163,10 +171,13 @@ class Capture:
         values = self._packet_values
         if len(packet) != values:
             raise MidgeError("a packet must hold packet x channels values")
-        # The consumer never runs inside a handler, so the head may move before the copy.
-        slot = _claim(self._state, self._marks, missed, lead_off)
-        if slot >= 0:
-            self._copy(self._ring, slot * values, packet, 0, values)
+        start = self.state[_HEAD] * self._channels
+        self._copy(start, 0, start + values, self.ring, packet)
+        commit(self.state, missed, lead_off)
+
+    def _empty(self) -> None:
+        for word in range(_HEAD, _MARK):
+            self.state[word] = 0
 
 
 def _buffer(typecode: str, count: int) -> "array[int]":
@@ -195,18 +206,21 @@ def _fits(block: "Any", typecode: str, count: int) -> bool:
 
 
 @micropython.viper  # type: ignore[untyped-decorator]
-def _claim(state: ptr32, marks: ptr32, missed: int, lead_off: int) -> int:
-    """Mark the next slot, move the head past it and return its number; -1 if the ring is full.
+def commit(state: ptr32, missed: int, lead_off: int) -> int:
+    """Move the head past the packet written there, unless that would leave no room for the next.
+
+    This is `put` for drivers that unpack straight into Capture.ring, starting at index 0. It
+    returns the index for their next packet.
 
     A ring that has filled stays shut until its backlog is read. A consumer that is too slow thus
     gets long unbroken stretches, and not a gap in every block.
     """
     packet = 1 << state[_PACKET_BITS]
-    head = state[_HEAD]
+    head: int = state[_HEAD]
     waiting = head - state[_TAIL]
     if waiting < 0:
         waiting += state[_SIZE]
-    if waiting + packet >= state[_SIZE]:
+    if waiting + packet + packet > state[_SIZE]:
         state[_FULL] = 1
     elif waiting < state[_HOP]:
         state[_FULL] = 0
@@ -218,17 +232,18 @@ def _claim(state: ptr32, marks: ptr32, missed: int, lead_off: int) -> int:
         missed = _LONGEST_GAP
     if state[_FULL]:
         state[_PENDING] = missed
-        return -1
-    state[_PENDING] = 0
-    slot: int = head >> state[_PACKET_BITS]
-    marks[slot] = missed << 8 | lead_off & 255
-    head += packet
-    state[_HEAD] = head if head < state[_SIZE] else 0
-    return slot
+    else:
+        state[_PENDING] = 0
+        state[_MARKS + (head >> state[_PACKET_BITS])] = missed << 8 | lead_off & 255
+        head += packet
+        if head == state[_SIZE]:
+            head = 0
+        state[_HEAD] = head
+    return head * state[_CHANNELS]  # type: ignore[no-any-return]
 
 
 @micropython.viper  # type: ignore[untyped-decorator]
-def _measure_run(state: ptr32, marks: ptr32, wanted: int) -> int:
+def _measure_run(state: ptr32, wanted: int) -> int:
     """How many frames from the tail on are consecutive, in the signal and in memory."""
     bits = state[_PACKET_BITS]
     tail: int = state[_TAIL]
@@ -241,26 +256,31 @@ def _measure_run(state: ptr32, marks: ptr32, wanted: int) -> int:
         state[_MARK] = 0
         return 0
     slot = tail >> bits
-    lead_off = marks[slot] & 255
-    state[_MARK] = marks[slot]
-    marks[slot] = lead_off  # a gap is reported once, though its packet may be read in parts
+    state[_MARK] = state[_MARKS + slot]
+    lead_off = state[_MARK] & 255
+    state[_MARKS + slot] = lead_off  # a gap is reported once, though a packet may be read in parts
     slot += 1
     while slot << bits < end:
-        if marks[slot] != lead_off:
+        if state[_MARKS + slot] != lead_off:
             end = slot << bits
         slot += 1
     return end - tail
 
 
+# Viper keeps its first three variables in registers, and `while` is quicker there than `for`.
 @micropython.viper  # type: ignore[untyped-decorator]
-def _copy_words(target: ptr32, to: int, source: ptr32, start: int, count: int) -> int:
-    for i in range(count):
-        target[to + i] = source[start + i]
-    return count
+def _copy_words(to: int, start: int, end: int, target: ptr32, source: ptr32) -> int:
+    while to < end:
+        target[to] = source[start]
+        to += 1
+        start += 1
+    return end
 
 
 @micropython.viper  # type: ignore[untyped-decorator]
-def _copy_halves(target: ptr16, to: int, source: ptr16, start: int, count: int) -> int:
-    for i in range(count):
-        target[to + i] = source[start + i]
-    return count
+def _copy_halves(to: int, start: int, end: int, target: ptr16, source: ptr16) -> int:
+    while to < end:
+        target[to] = source[start]
+        to += 1
+        start += 1
+    return end

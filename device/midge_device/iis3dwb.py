@@ -12,7 +12,7 @@ import micropython
 from micropython import const
 
 from midge import MidgeError
-from midge_device.capture import Source, listen
+from midge_device.capture import Source, commit, listen
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -171,7 +171,7 @@ class IIS3DWB(Source):
             )
 
     def start(self, capture: "Capture") -> None:
-        self._counts = array("h", range(_PACKET * self.channels))
+        self._at = 0  # where in the capture's ring the next packet goes
         for address, value in (
             (_CTRL10_C, 0x20),  # run the timestamp counter
             (_FIFO_CTRL1, _BURST_WORDS),  # the watermark
@@ -243,10 +243,15 @@ class IIS3DWB(Source):
                 if level <= _FIFO_WORDS:
                     self._read_into(_FIFO_DATA_OUT, self._burst)
                     missed = _unpack(
-                        self._counts, self._burst, self._clock, self._offset, self.channels
+                        self._burst,
+                        self._at,
+                        capture.ring,
+                        self._clock,
+                        self._offset,
+                        self.channels,
                     )
                 if missed >= 0:
-                    capture.put(self._counts, missed)
+                    self._at = commit(capture.state, missed, 0)
                 elif not _FIFO_WORDS - 4 <= level <= _FIFO_WORDS:
                     # Nonsense that no overrun during the read explains. Empty the FIFO; the next
                     # timestamp will say what that cost.
@@ -278,41 +283,41 @@ class IIS3DWB(Source):
 
 
 @micropython.viper  # type: ignore[untyped-decorator]
-def _unpack(counts: ptr16, burst: ptr8, clock: ptr32, offset: int, channels: int) -> int:
+def _unpack(burst: ptr8, to: int, ring: ptr16, clock: ptr32, offset: int, channels: int) -> int:
     """Take the samples out of a burst. Returns those lost before it, or -1 if it is unsound."""
     stamp = clock[_STAMP]
-    after = clock[_AFTER]
+    stamped = 0 - clock[_AFTER]  # the place of that timestamp among this burst's samples
     half_ticks = clock[_HALF_TICKS]
     missed = -1
     slot = burst[0 if burst[0] >> 3 == _SAMPLE else 7] & 6  # tags count samples, modulo 4
     samples = 0
-    written = 0
-    for word in range(_BURST_WORDS):
-        at = 7 * word
-        tag = burst[at]
-        if tag >> 3 == _SAMPLE and tag & 6 == slot and samples < _PACKET:
+    word = 0
+    while word < 7 * _BURST_WORDS:
+        if burst[word] & 0xFE == _SAMPLE << 3 | slot and samples < _PACKET:
             slot = (slot + 2) & 6
             samples += 1
-            after += 1
-            at += offset
-            for _ in range(channels):
-                counts[written] = ((burst[at] | burst[at + 1] << 8) ^ 0x8000) - 0x8000
-                written += 1
+            at = word + offset
+            end = to + channels
+            while to < end:
+                ring[to] = ((burst[at + 1] ^ 128) - 128) << 8 | burst[at]
+                to += 1
                 at += 2
-        elif tag >> 3 == _TIMESTAMP:
-            now = burst[at + 1] | burst[at + 2] << 8 | burst[at + 3] << 16
-            now |= (burst[at + 4] & 0x1F) << 24
-            lost = (2 * ((now - stamp) & _TICKS) + (half_ticks >> 1)) // half_ticks - after
+        elif burst[word] >> 3 == _TIMESTAMP:
+            now = burst[word + 1] | burst[word + 2] << 8 | burst[word + 3] << 16
+            now |= (burst[word + 4] & 0x1F) << 24
+            taken = (2 * ((now - stamp) & _TICKS) + (half_ticks >> 1)) // half_ticks
+            lost = taken - (samples - stamped)
             if missed < 0:
                 missed = lost if lost > 0 else 0
             elif lost:
                 return -1
             stamp = now
-            after = 0
+            stamped = samples
         else:
             return -1
+        word += 7
     if samples != _PACKET:
         return -1
     clock[_STAMP] = stamp
-    clock[_AFTER] = after
+    clock[_AFTER] = _PACKET - stamped
     return missed

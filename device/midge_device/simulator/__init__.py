@@ -22,7 +22,7 @@ def install(family: str = "stm32", real_time: bool = False) -> SimulatedBoard:
     """Make `machine` and `time` those of a new simulated board. `real_time` paces its clock."""
     board = machine.board = time.board = SimulatedBoard(family, real_time)
     # The simulator makes garbage all the time, which would scatter the program's own objects.
-    gc.threshold(8192)  # type: ignore[attr-defined]
+    gc.threshold(gc.mem_free() // 16)  # type: ignore[attr-defined]
     sys.modules["machine"] = machine
     sys.modules["time"] = time
     for name, module in sys.modules.items():
