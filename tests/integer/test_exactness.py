@@ -49,28 +49,58 @@ def test_every_input_at_many_scales(name):
         check(g.finish(y), g.random.permutation(EVERY_VALUE).reshape(1, 64, 4))
 
 
-@pytest.mark.parametrize("name", ["ADD", "SUB", "MUL"])
+@pytest.mark.parametrize(
+    ("name", "scales", "zero_point"),
+    [
+        ("RELU", (0.018986253, 0.0440597), -128),
+        ("LEAKY_RELU", (0.021145938, 0.039458927), -128),
+        ("LEAKY_RELU", (0.03316151, 0.034840934), 127),
+    ],
+)
+def test_scales_that_float32_would_divide_too_roughly(name, scales, zero_point):
+    g = Writer(0, (256,))
+    y = g.activation(g.input, name, alpha=0.3)
+    g.input.scale, y.scale = scales
+    g.input.zero_point = y.zero_point = zero_point
+    check(g.finish(y), EVERY_VALUE[None])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_floats_halfway_between_two_steps(seed):
+    g = Writer(seed, (3, 256), "float32")
+    y = g.cast(g.input, "int8")
+    halves = np.float32((EVERY_VALUE + 0.5) * y.scale)
+    check(g.finish(y), np.array([[np.nextafter(halves, -9), halves, np.nextafter(halves, 9)]]))
+
+
+# With these seeds, combining scales in float32 and not in double changes a byte.
+TELLING_SEEDS = {"ADD": [97, 101, 120], "SUB": [97, 101, 120], "MUL": [280, 502, 603]}
+
+
+@pytest.mark.parametrize("name", TELLING_SEEDS)
 def test_every_pair_of_inputs(name):
-    """Enough of them that scales combined in the wrong precision would change a byte."""
-    for seed in range(40):
+    for seed in TELLING_SEEDS[name]:
         g = Writer(seed, (256, 256))
         operand = g.constant((256,), "int8")
         operand.data = EVERY_VALUE
-        check(
-            g.finish(g.binary(name, g.input, operand)), EVERY_VALUE.repeat(256).reshape(1, 256, 256)
-        )
+        x = EVERY_VALUE.repeat(256).reshape(1, 256, 256)
+        check(g.finish(g.binary(name, g.input, operand)), x)
 
 
 @pytest.mark.parametrize("kind", ["dense", "dense per channel", "convolution"])
-def test_millions_of_sums(kind):
-    """As above: TFLite Micro multiplies scales in float32 only for the first of these."""
-    for seed in range(12):
-        g = Writer(seed, (50, 50, 4))
+def test_large_sums_beside_a_rounding_boundary(kind):
+    """The last bits of the multiplier show here."""
+    for seed in range(5):
+        g = Writer(seed, (16, 16, 1))
         if kind == "convolution":
-            y = g.conv(g.input, 128, 1, per_channel=False)
+            y = g.conv(g.input, 2, 1, per_channel=False)
         else:
-            y = g.dense(g.input, 128, per_row=True, per_channel=kind != "dense")
-        check(g.finish(y))
+            y = g.dense(g.input, 2, per_row=True, per_channel=kind != "dense")
+        _, kernel, bias = g.operators[0][1]
+        y.scale = np.float32(y.scale * 1e5)
+        kernel.data[:] = 1
+        bias.data[:] = 80.5 * float(y.scale) / (float(g.input.scale) * kernel.scale.astype(float))
+        check(g.finish(y), EVERY_VALUE.reshape(1, 16, 16, 1))
 
 
 def test_sums_too_large_for_float32_stay_exact():

@@ -18,7 +18,7 @@ _EXACT_IN_FLOAT32 = 1 << 24
 
 def dense(layer: Any, source: Quant) -> Kernel:
     filters = layer.weights["kernel"]
-    output = _requantizer(layer, source, filters, dense=True)
+    output = _requantizer(layer, source, filters)
     matrix = _for_blas(filters)
     return lambda x: output(x.reshape(-1, len(matrix)).astype(matrix.dtype) @ matrix)
 
@@ -78,12 +78,11 @@ def pool(layer: Any, source: Quant) -> Kernel:
 
 
 def addition(layer: Any, quants: Sequence[Quant]) -> Kernel:
-    signs = parameters.signs(layer)
     sides = parameters.operand_quants(layer, quants)
-    rescales = parameters.sum_rescales(*sides, layer.quant, subtract=signs != (1, 1))
+    rescales = parameters.sum_rescales(*sides, layer.quant)
     first, second = (
         sign * rescale.apply((np.arange(LOWEST, HIGHEST + 1) - side.zero_point) << SUM_HEADROOM)
-        for sign, rescale, side in zip(signs, rescales, sides)
+        for sign, rescale, side in zip(parameters.signs(layer), rescales, sides)
     )
 
     def kernel(*inputs: Array) -> Array:
@@ -124,10 +123,10 @@ def softmax(source: Quant) -> Kernel:
     return kernel
 
 
-def _requantizer(layer: Any, source: Quant, filters: Array, dense: bool = False) -> Kernel:
+def _requantizer(layer: Any, source: Quant, filters: Array) -> Kernel:
     """From sums of raw products, channels last, to the layer's output."""
     bias = parameters.folded_bias(layer, source, filters)
-    rescale = parameters.kernel_rescale(layer, source, dense)
+    rescale = parameters.kernel_rescale(layer, source)
     low, high = parameters.clamp_range(layer.activation, layer.quant)
 
     def output(sums: Array) -> Array:

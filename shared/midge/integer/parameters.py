@@ -1,8 +1,7 @@
 """The integer constants of each int8 layer, derived from its scales.
 
-The reference kernels and the compiler both start from these. TFLite Micro combines scales in
-float32 in some kernels and in double in others. One bit of a multiplier can change an output
-byte, so each function here does as its kernel does.
+The reference kernels and the compiler both start from these. Scales are float32 values, combined
+in double and in TFLite Micro's order: the last bit of a multiplier can change an output byte.
 """
 
 from collections.abc import Sequence
@@ -45,12 +44,10 @@ def clamp_range(activation: str, quant: Quant) -> tuple[int, int]:
     return int(low), int(high)
 
 
-def kernel_rescale(layer: Any, source: Quant, dense: bool) -> Rescale:
+def kernel_rescale(layer: Any, source: Quant, dense: bool = False) -> Rescale:
     """From the sums of a dense layer or a convolution to its output, for each output channel."""
-    scales = layer.weights["kernel_scale"]
-    precision = np.float32 if dense and scales.size == 1 else np.float64
-    products = scales.astype(precision) * precision(source.scale)
-    pairs = np.array([Rescale.of(float(product) / layer.quant.scale) for product in products])
+    scales = layer.weights["kernel_scale"].tolist()
+    pairs = np.array([Rescale.of(source.scale * scale / layer.quant.scale) for scale in scales])
     multipliers, shifts = np.broadcast_to(pairs, (layer.output_shape[-1], 2)).T
     return Rescale(multipliers, shifts)
 
@@ -87,13 +84,11 @@ class SumRescales(NamedTuple):
     output: Rescale
 
 
-def sum_rescales(first: Quant, second: Quant, output: Quant, subtract: bool) -> SumRescales:
+def sum_rescales(first: Quant, second: Quant, output: Quant, subtract: bool = False) -> SumRescales:
     """How an Add or a Subtract brings its terms to one scale, and the result to the output's."""
-    precision = np.float32 if subtract else np.float64
-    a, b, result = np.array([first.scale, second.scale, output.scale], precision)
-    common = 2 * max(a, b)
-    factors = a / common, b / common, common / (result * (1 << SUM_HEADROOM))
-    return SumRescales(*(Rescale.of(float(factor)) for factor in factors))
+    common = 2 * max(first.scale, second.scale)
+    factors = first.scale / common, second.scale / common, common / (output.scale * 2**SUM_HEADROOM)
+    return SumRescales(*map(Rescale.of, factors))
 
 
 def product_rescale(first: Quant, second: Quant, output: Quant) -> Rescale:

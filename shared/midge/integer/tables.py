@@ -24,15 +24,13 @@ _VALUES = np.arange(LOWEST, HIGHEST + 1)
 def activation_table(name: str, source: Quant, output: Quant, alpha: float = 0.01) -> Array:
     """The int8 output of any activation but softmax, indexed by its input + 128."""
     steps = _VALUES - source.zero_point
-    scale, output_scale = np.float32(source.scale), np.float32(output.scale)
-    if name == "linear":  # a change of scale, as TFLite's QUANTIZE makes it
-        return finish(Rescale.of(source.scale / output.scale).apply(steps), output)
-    if name in ("relu", "relu6", "leaky_relu"):
-        rising = Rescale.of(float(scale / output_scale)).apply(steps)
-        if name != "leaky_relu":
-            return finish(rising, output, name)
-        leak = Rescale.of(abs(float(scale * np.float32(alpha) / output_scale))).apply(steps)
-        return finish(np.where(steps >= 0, rising, leak if alpha >= 0 else -leak), output)
+    rescaled = Rescale.of(source.scale / output.scale).apply(steps)
+    if name in ("linear", "relu", "relu6"):  # linear is a change of scale, as Quantize makes it
+        return finish(rescaled, output, name)
+    if name == "leaky_relu":
+        slope = abs(float(np.float32(alpha)))
+        leak = Rescale.of(source.scale * slope / output.scale).apply(steps)
+        return finish(np.where(steps >= 0, rescaled, leak if alpha >= 0 else -leak), output)
     if name == "sigmoid" and output == FIXED_OUTPUTS[name]:
         return finish(_squash(fixed_point.logistic, steps, source, 8), output)
     if name == "tanh" and output == FIXED_OUTPUTS[name]:
@@ -42,7 +40,7 @@ def activation_table(name: str, source: Quant, output: Quant, alpha: float = 0.0
         y = np.where(x < 0, np.exp(np.minimum(x, 0), dtype=np.float64).astype(np.float32) - 1, x)
     else:
         y = activations.activate(name, x, alpha)
-    return saturate(y.astype(np.float32) * (1 / output_scale), output.zero_point)
+    return saturate(y.astype(np.float32) * (1 / np.float32(output.scale)), output.zero_point)
 
 
 def softmax_exponentials(source: Quant) -> Array:
