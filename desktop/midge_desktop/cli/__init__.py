@@ -8,6 +8,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from io import TextIOWrapper
 
 from midge import MidgeError
 
@@ -43,6 +44,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             module.configure(command)
             command.set_defaults(run=module.run)
     args = parser.parse_args(words)
+    if isinstance(sys.stdout, TextIOWrapper):  # labels may be in a script that the terminal lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         args.run(args)
     except MidgeError as error:

@@ -1,6 +1,7 @@
 """`midge predict`: a model's outputs, from the desktop, an emulated core or a board."""
 
 import json
+import re
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -14,11 +15,12 @@ from midge.model import Model
 from midge_desktop import formats
 from midge_desktop.cli import common
 from midge_desktop.data.cells import is_number
-from midge_desktop.data.dataset import Array
+from midge_desktop.data.dataset import Array, column_names
 from midge_desktop.files import check_output, replacing
 from midge_desktop.text import printable
 from midge_desktop.training import evaluation
 
+_PORT = re.compile(r".*/|COM\d+$")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -42,18 +44,13 @@ def run(args: Namespace) -> None:
     data = common.read_data(args.input, args, model, labelled=False)
     outputs = _run_on(args.on, model, evaluation.to_model_input(model, data.x))
     names = data.names
-    if model.has_state and (args.every_step or data.is_stream):
-        if (
-            args.output is None
-            or args.output.suffix.lower() != ".npy"
-            or data.is_stream
-            or data.lengths is not None
-        ):
-            outputs = outputs[data.real_steps]
-        names = None if names is None else names.repeat(data.real_steps.sum(axis=1))
-    elif model.has_state:
+    wants_array = args.output and args.output.suffix.lower() == ".npy"
+    if model.has_state and not (args.every_step or data.is_stream):
         outputs = evaluation.last_steps(outputs, data)
-    if args.output and args.output.suffix.lower() == ".npy":
+    elif model.has_state and (data.is_stream or data.lengths is not None or not wants_array):
+        outputs = outputs[data.real_steps]  # a row for each step
+        names = None if names is None else names.repeat(data.real_steps.sum(axis=1))
+    if wants_array:
         with replacing(args.output) as partial, partial.open("wb") as file:
             np.save(file, outputs)
         return
@@ -70,7 +67,13 @@ def run(args: Namespace) -> None:
 def _run_on(place: str, model: Model, x: Array) -> Any:
     if place == "numpy":
         return model.predict_batch(x)
-    raise MidgeError("only --on numpy is ready")
+    if _PORT.match(place):
+        from midge_desktop import deploy
+
+        return deploy.predict_on_board(model, place, x)
+    from midge_desktop import emulation
+
+    return emulation.predict(model, place, x)
 
 
 def _columns(model: Model, outputs: Array, names: Array | None) -> dict[str, Array]:
@@ -82,10 +85,9 @@ def _columns(model: Model, outputs: Array, names: Array | None) -> dict[str, Arr
 
 def _as_table(model: Model, columns: dict[str, Array]) -> pd.DataFrame:
     outputs = columns["outputs"].reshape(len(columns["outputs"]), -1)
-    layout, count = model.settings.get("data", {}), outputs.shape[1]
-    targets = [layout["columns"][i] for i in layout.get("roles", {}).get("targets", ())]
+    count, targets = outputs.shape[1], column_names(model.settings.get("data", {}), "targets")
     titles = (model.labels or targets)[-count:]
-    if len(titles) != count or not all(titles):
+    if len(titles) != count:
         titles = [f"output {index}" for index in range(count)]
     table = pd.DataFrame(outputs, columns=[_as_plain_text(title) for title in titles])
     for name in ("label", "file"):

@@ -41,7 +41,7 @@ def run(args: Namespace) -> None:
     stages, interrupted = {"before": original, "pruned": model}, False
     if training:
         stages["retrained"] = model = model.copy()
-        history, held_out = training_options.train(model, training, held_out, args)
+        history, held_out = training_options.train(model, training, held_out, args, is_new=False)
         interrupted = history.stopped == "interrupted"
     formats.save(model, args.output)
     report = {name: _measure(stage, held_out or training) for name, stage in stages.items()}

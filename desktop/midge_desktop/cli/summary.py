@@ -7,6 +7,7 @@ from typing import Any
 
 from midge.layers.base import Layer
 from midge_desktop import formats
+from midge_desktop.data.dataset import column_names
 from midge_desktop.text import format_table, printable
 
 _TOTALS = ("parameters", "bytes", "multiply_adds")
@@ -20,7 +21,6 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     model = formats.load(args.model)
     layers = [_describe(layer) for layer in model.layers]
-    layout = model.settings.get("data", {})
     report = {
         "format": formats.identify(args.model).name,
         "file_bytes": args.model.stat().st_size,
@@ -28,7 +28,7 @@ def run(args: Namespace) -> None:
         "input_type": "int8" if model.input_quant else "float32",
         "output_shape": model.output_shape,
         "has_state": model.has_state,
-        "columns": [layout["columns"][i] for i in layout.get("roles", {}).get("inputs", ())],
+        "columns": column_names(model.settings.get("data", {}), "inputs"),
         "labels": model.labels,
         "layers": layers,
     } | {total: sum(layer[total] for layer in layers) for total in _TOTALS}

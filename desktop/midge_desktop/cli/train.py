@@ -90,15 +90,10 @@ def _check_outputs(args: Namespace) -> None:
 def _train_and_save(
     model: Model, training: Dataset, held_out: Dataset | None, args: Namespace
 ) -> dict[str, Any]:
-    history, held_out = train(model, training, held_out, args)
-    best = history.best.number if history.best else 0
-    if not best and not args.resume:
-        if history.stopped == "interrupted":
-            raise KeyboardInterrupt
-        raise MidgeError(
-            "no epoch did better on the validation data than the untrained model, so nothing was "
-            "written: check the labels, or try a lower --learning-rate or more data"
-        )
+    history, held_out = train(model, training, held_out, args, is_new=not args.resume)
+    if history.best is None:  # Ctrl-C came before the first epoch's end
+        raise KeyboardInterrupt
+    best = history.best.number
     formats.save(model, args.output)
     report = evaluate(model, held_out or training)
     if args.curves or args.confusion:

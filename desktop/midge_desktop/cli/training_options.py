@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from midge import MidgeError
 from midge.model import Model
 from midge.optimizers import SGD, Adam
 from midge_desktop.cli import common
@@ -49,6 +50,8 @@ def recall_training(args: Namespace, model: Model | None) -> None:
     args.seed = earlier.get("seed", 0) if args.seed is None else args.seed
     args.split_seed = earlier.get("seed", args.seed)
     args.validation = args.validation or earlier.get("validation", VALIDATION)
+    if args.validation is None:
+        raise MidgeError("this model was validated on data of its own: give --validation again")
 
 
 def validation_share(args: Namespace) -> float | None:
@@ -80,18 +83,25 @@ def fit_options(args: Namespace, samples: int, has_state: bool) -> dict[str, Any
 
 
 def train(
-    model: Model, training: Dataset, held_out: Dataset | None, args: Namespace
+    model: Model, training: Dataset, held_out: Dataset | None, args: Namespace, is_new: bool
 ) -> tuple[History, Dataset | None]:
     """Return the history, and the data that was validated on."""
     share = validation_share(args)
     if share is None:
         held_out = common.read_data(Path(args.validation), args, model)
     options = fit_options(args, len(training), model.has_state)
-    history = fit(model, training, validation=held_out, progress=not args.quiet, **options)
+    history = fit(
+        model,
+        training,
+        validation=held_out,
+        keep_start=not is_new,
+        progress=not args.quiet,
+        **options,
+    )
     earlier = model.settings.get("training", {}).get("epochs", 0)
     model.settings["training"] = {
         "epochs": earlier + (history.best.number if history.best else 0),
         "seed": args.split_seed,
-        "validation": VALIDATION if share is None else share,
+        "validation": share,
     }
     return history, held_out

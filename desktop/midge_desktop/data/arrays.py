@@ -11,7 +11,6 @@ from dataclasses import replace
 from math import prod
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +18,7 @@ import pandas as pd
 from midge import MidgeError
 from midge_desktop.data.cells import as_text
 from midge_desktop.data.columns import table_samples
-from midge_desktop.data.dataset import Array, Request, Samples
+from midge_desktop.data.dataset import Array, Request, Samples, column_names
 from midge_desktop.data.table import Table
 
 _INPUT_NAMES = ("x", "inputs", "data", "features", "images", "samples")
@@ -73,7 +72,7 @@ def read_archive(path: Path, request: Request) -> Samples:
 def _read_own(arrays: dict[str, Array], request: Request) -> Samples:
     """What `midge split` writes: samples that were read once already."""
     layout, x = json.loads(str(arrays["layout"])), arrays["x"]
-    mine, theirs = _input_names(layout), _input_names(request.layout)
+    mine, theirs = column_names(layout, "inputs"), column_names(request.layout, "inputs")
     if mine and theirs and mine != theirs:
         if missing := set(theirs) - set(mine):
             raise MidgeError(f"the model's columns {sorted(missing)} are missing here")
@@ -81,11 +80,6 @@ def _read_own(arrays: dict[str, Array], request: Request) -> Samples:
     if request.layout.get("sample_rate", rate := layout.get("sample_rate")) != rate and rate:
         raise MidgeError("this was sampled at another rate than the model's: use the WAV files")
     return Samples(x, arrays.get("y"), arrays.get("groups"), arrays.get("sequences"), layout)
-
-
-def _input_names(layout: dict[str, Any]) -> list[str]:
-    names = [layout["columns"][i] for i in layout.get("roles", {}).get("inputs", ())]
-    return names if all(names) else []
 
 
 def _pick(arrays: dict[str, Array], given: Sequence[str], usual: Sequence[str]) -> Array | None:

@@ -22,13 +22,14 @@ _ALWAYS = re.compile(
 # These may be measurements too (t for temperature), so their values decide.
 _IF_IT_COUNTS = re.compile(
     r"(t|ts|n|i|no|nr|[mun]s|sec|seconds|ticks?|step|sample|frame|count(er)?|seq|epoch|elapsed"
-    r"|clock|.*time|.*index|.*idx)" + _SUFFIX,
+    r"|clock|.*time.*|.*index|.*idx)" + _SUFFIX,
     re.IGNORECASE,
 )
 _ORIGIN = re.compile(
     r"(group|subject|person|participant|patient|user|speaker|session|recording|trial)" + _SUFFIX,
     re.IGNORECASE,
 )
+_REMARKS = re.compile(r"notes|comments?|remarks?|description", re.IGNORECASE)
 _DATE_OR_TIME = re.compile(r"\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}([ T].*)?|\d{1,2}:\d\d(:\d\d.*)?")
 _FEWEST_ROWS = 12  # fewer could rise by chance
 _MOSTLY = 0.85  # a clock may start again with each recording
@@ -39,12 +40,14 @@ def names_an_origin(name: str) -> bool:
 
 
 def is_bookkeeping(table: Table, column: int) -> bool:
-    """Whether the column is plainly a clock, a row number or an identifier."""
+    """Whether the column is plainly a clock, a row number, an identifier or a remark."""
     if _DATE_OR_TIME.fullmatch(table.first_cell(column)) and table.is_text(column):
         return True
     if table.names is None:
         return False
     name = table.names[column]
+    if _REMARKS.fullmatch(name) and (table.is_text(column) or table.is_blank(column)):
+        return True
     if (column, name) == (0, "") or _ALWAYS.fullmatch(name) or names_an_origin(name):
         return True
     return bool(_IF_IT_COUNTS.fullmatch(name) and counts(table.values(column)))

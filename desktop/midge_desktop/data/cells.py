@@ -60,6 +60,6 @@ def as_text(value: Any) -> str:
     """One spelling for a name or label, however it was stored."""
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
-    elif isinstance(value, float) and value.is_integer():
+    elif isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
         value = int(value)
     return " ".join(unicodedata.normalize("NFC", str(value)).split())

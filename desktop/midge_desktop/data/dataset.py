@@ -95,3 +95,9 @@ class Dataset:
             name: getattr(self, name) for name in ("x", "y", "groups", "lengths", "names")
         }
         return replace(self, **{k: v[indices] for k, v in per_sample.items() if v is not None})
+
+
+def column_names(layout: dict[str, Any], role: str) -> list[str]:
+    """The names of a table's "inputs" or "targets"; none unless each had a name."""
+    names = [layout["columns"][column] for column in layout.get("roles", {}).get(role, ())]
+    return names if all(names) else []

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,7 +28,11 @@ def read_folder(root: Path, request: Request) -> Samples:
         "group": request.options.group or request.layout.get("group_from"),
     }
     y = _labels(names, patterns["label"]) if request.labelled else None
-    groups = _parts(names, patterns["group"]) if patterns["group"] and request.labelled else None
+    groups = None
+    if patterns["group"] and request.labelled:
+        # The model's own pattern need not suit a folder that is only being evaluated.
+        with nullcontext() if request.options.group else suppress(MidgeError):
+            groups = _parts(names, patterns["group"])
     suffix = paths[0].suffix.lower()
     if suffix in pictures.SUFFIXES:
         samples = pictures.read_pictures(paths, request)
@@ -53,13 +58,13 @@ def _sample_files(root: Path) -> list[Path]:
     # Files beside the class folders are descriptions, and text beside media is annotation.
     found = sorted([path for path in found if path.parent != root] or found)
     kinds = [
-        files
+        paths
         for suffixes in (
             pictures.SUFFIXES,
             sounds.SUFFIXES,
             sheets.TEXT_SUFFIXES + sheets.WORKBOOK_SUFFIXES,
         )
-        if (files := [path for path in found if path.suffix.lower() in suffixes])
+        if (paths := [path for path in found if path.suffix.lower() in suffixes])
     ]
     if not kinds:
         raise MidgeError("there are no pictures, WAV files or tables in this folder")

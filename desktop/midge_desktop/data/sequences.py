@@ -14,7 +14,7 @@ def run_starts(count: int, *columns: Array | None) -> Array:
     for column in columns:
         if column is not None:
             changes[1:] |= (
-                (column[1:] != column[:-1]).reshape(count - 1, column[0].size).any(axis=1)
+                (column[1:] != column[:-1]).reshape(count - 1, column.size // count).any(axis=1)
             )
     return np.flatnonzero(changes)
 
@@ -35,6 +35,10 @@ def gather(rows: Dataset, sequences: Array) -> Dataset:
     """One sample for each run of `sequences`. Targets stay per step only if they ever change."""
     starts = run_starts(len(rows), sequences, rows.groups)
     lengths = np.diff(starts, append=len(rows))
+    if len(lengths) > 1 and np.median(lengths) == 1:
+        raise MidgeError(
+            "most sequences have a single row: keep each one's rows together, in order"
+        )
     real = np.arange(lengths.max()) < lengths[:, None]
 
     def padded(values: Array) -> Array:

@@ -87,7 +87,7 @@ def _read_text(path: Path, options: Options) -> Table:
     width = max(map(len, [dialect.header or [], *dialect.head]))
     # Text stays as written, and so do codes such as 007.
     texts = {
-        column: "category"
+        column: object
         for row in dialect.head
         for column, cell in enumerate(row)
         if cell and (not is_number(cell) or _LEADING_ZERO.fullmatch(cell))
@@ -149,7 +149,9 @@ def _read_workbook(path: Path, options: Options) -> Table:
             if options.sheet and options.sheet not in book.sheet_names:
                 raise MidgeError(f"there is no sheet {options.sheet!r}, only {book.sheet_names}")
             sheets = {
-                name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                    skip_empty_area=False
+                )
                 for name in ([options.sheet] if options.sheet else book.sheet_names)
             }
     except CalamineError as error:

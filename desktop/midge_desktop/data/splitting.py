@@ -7,6 +7,8 @@ import numpy as np
 from midge import MidgeError
 from midge_desktop.data.dataset import Array, Dataset
 
+_FEWEST_TO_VALIDATE = 5  # with fewer samples, chance would pick the best epoch
+
 
 def split(data: Dataset, fractions: Sequence[float], seed: int = 0) -> list[Array]:
     """The sample numbers of each part. The first part is for training, and has every class."""
@@ -28,7 +30,9 @@ def hold_out(data: Dataset, fraction: float, seed: int = 0) -> tuple[Dataset, Da
     if not fraction:
         return data, None
     training, held_out = split(data, [1 - fraction, fraction], seed)
-    return data.take(training), data.take(held_out) if len(held_out) else None
+    if len(held_out) < _FEWEST_TO_VALIDATE:
+        return data, None
+    return data.take(training), data.take(held_out)
 
 
 def folds(data: Dataset, count: int, seed: int = 0) -> list[Array]:

@@ -62,6 +62,14 @@ class Table:
             return int(name) - 1
         raise MidgeError(f"there is no column {name!r}: {self.listing()}")
 
+    def find_all(self, names: Sequence[str]) -> list[int]:
+        """Each of `names` is a column, or several with commas between them."""
+        return [
+            self.find(part)
+            for name in names
+            for part in ([name] if self.matches(name) else name.split(","))
+        ]
+
     def listing(self) -> str:
         if not self.names:
             return f"the table has no header, and its columns are numbered 1 to {self.width}"
@@ -78,7 +86,7 @@ class Table:
             cell if isinstance(cell, int | float) else parse_number(str(cell), self.decimal)
             for cell in distinct.tolist()
         ]
-        return np.array([*parsed, np.nan], np.float64).take(codes)  # an empty cell's code is -1
+        return np.asarray(np.array([*parsed, np.nan]).take(codes))  # an empty cell's code is -1
 
     def numbers(self, column: int) -> Array:
         values = self.values(column)
@@ -89,7 +97,7 @@ class Table:
         codes, distinct = pd.factorize(self._columns[column])
         texts = np.array([*map(as_text, distinct.tolist()), ""], object)
         self._refuse(column, (texts == "")[codes])
-        return texts.take(codes)
+        return np.asarray(texts.take(codes))
 
     def is_text(self, column: int) -> bool:
         """Whether most of the first cells that are filled hold something other than a number."""

@@ -14,9 +14,7 @@ _FEW_CLASSES = 20  # more whole numbers than this may be a quantity...
 _SAMPLES_PER_CLASS = 10  # ...unless each comes this often
 
 
-def encode_targets(
-    y: Array, request: Request, names: list[str] | None
-) -> tuple[Array, list[str] | None]:
+def encode_targets(y: Array, request: Request, names: list[str]) -> tuple[Array, list[str] | None]:
     """Return indices and their labels, or float32 targets and None. `names` are y's columns'."""
     model, task = request.model, request.options.task or request.layout.get("task")
     if y.dtype.kind in "iuf" and not np.isfinite(y).all():
@@ -35,7 +33,7 @@ def encode_targets(
     found = [as_text(value) for value in distinct.tolist()]
     if "" in found or (codes < 0).any():
         raise MidgeError("a sample has an empty label: label it or remove it")
-    labels = _labels_of(model) if model else _new_labels(found, codes)
+    labels = _labels_of(model) if model else _new_labels(found, codes, trusted=bool(task))
     return np.array(_indices(found, labels))[codes].reshape(y.shape), labels
 
 
@@ -96,7 +94,7 @@ def _labels_of(model: Model) -> list[str]:
     return model.labels or [str(i) for i in range(max(2, model.output_shape[-1]))]
 
 
-def _new_labels(found: list[str], codes: Array) -> list[str]:
+def _new_labels(found: list[str], codes: Array, trusted: bool) -> list[str]:
     labels = sorted(set(found))
     if len(labels) < 2:
         raise MidgeError(f"every label is {labels[0]!r}: is that the right --label?")
@@ -105,11 +103,13 @@ def _new_labels(found: list[str], codes: Array) -> list[str]:
         other = spellings.setdefault(label.casefold(), label)
         if other != label and len(label) > 1:
             raise MidgeError(f"the labels {other!r} and {label!r} differ only in case: use one")
-    lone = np.flatnonzero(np.bincount(codes) == 1)
-    if len(lone) == 1 and lone[0] in (codes[0], codes[-1]) and len(codes) > 5 * len(labels):
+    counts = np.bincount(codes)
+    if not trusted and counts.min() == 1 and np.median(counts) >= _SAMPLES_PER_CLASS:
+        lone = int(counts.argmin())
         raise MidgeError(
-            f"only the {'first' if lone[0] == codes[0] else 'last'} row has the label "
-            f"{found[lone[0]]!r}: if it is a header, give --header; if it is a total, remove it"
+            f"only sample {(codes == lone).argmax() + 1} has the label {found[lone]!r}: correct it "
+            "if it is a slip or a total, give --header if it is a heading, "
+            "or keep it with --task classify"
         )
     values = [parse_number(label, None) for label in labels]
     return (

@@ -10,6 +10,7 @@ import numpy as np
 
 from midge import MidgeError
 from midge_desktop.data import reading, sheets
+from midge_desktop.data.assembly import assemble
 from midge_desktop.data.dataset import Array, Options, Request, Samples
 from midge_desktop.data.errors import naming
 from midge_desktop.data.sequences import run_starts
@@ -31,7 +32,7 @@ def split_file(
         raise MidgeError("windows are cut when training: split whole --sequence or --group values")
     with naming(path):
         samples = reading.read_samples(path, request)
-        data = reading.assemble(samples, request)
+        data = assemble(samples, request)
     parts = split(data, fractions, seed)
     if not all(map(len, parts)):
         raise MidgeError(f"{len(data)} samples are too few to fill every part: ask for fewer parts")

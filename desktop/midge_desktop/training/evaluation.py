@@ -7,6 +7,7 @@ import numpy as np
 
 from midge import MidgeError, integer
 from midge.model import Model
+from midge_desktop.acceleration import accelerated
 from midge_desktop.data.dataset import Array, Dataset
 from midge_desktop.text import format_table
 from midge_desktop.training.batches import as_dataset, has_step_targets, targets_of
@@ -91,7 +92,9 @@ def to_real_output(model: Model, y: Array) -> Array:
 
 def predict(model: Model, x: Any) -> Array:
     """Real outputs for real inputs, whatever the model's types. With state, every step's."""
-    return to_real_output(model, model.predict_batch(to_model_input(model, as_dataset(model, x).x)))
+    x = to_model_input(model, as_dataset(model, x).x)
+    with accelerated(model, len(x)):
+        return to_real_output(model, model.predict_batch(x))
 
 
 def last_steps(outputs: Array, data: Dataset) -> Array:

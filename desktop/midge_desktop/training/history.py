@@ -14,7 +14,7 @@ _LEAST_CLASSIFIER_GAIN = 1e-4
 
 @dataclass(frozen=True)
 class Epoch:
-    number: int  # 0 stands for the weights that training began with
+    number: int  # 0 stands for the weights that training began with, if they compete
     learning_rate: float
     loss: float | None = None  # the mean over the epoch's batches
     validation_loss: float | None = None

@@ -64,7 +64,7 @@ def _value(node: ast.expr, words: dict[str, Any]) -> Any:
 
 
 def _make(name: str, arguments: list[Any], keywords: dict[str, Any]) -> Layer:
-    kinds = {kind.lower(): kind for _, names in catalogue._LAYERS for kind in names.split()}
+    kinds = {kind.lower(): kind for kind in catalogue.layer_names()}
     key = name.lower().replace("_", "")
     if key not in kinds:
         choices = get_close_matches(key, kinds) or sorted(kinds)

@@ -24,7 +24,7 @@ def default_layers(data: Dataset) -> str:
     if len(shape) == 2 and shape[0] >= _SHORTEST_CONVOLVED:
         return _signal_layers(shape[0])
     if len(shape) == 3:
-        return _picture_layers(min(shape[:2]))
+        return _picture_layers(*shape[:2])
     return "128, 64" if prod(shape) > 256 else "64, 32"
 
 
@@ -40,12 +40,12 @@ def _signal_layers(steps: int) -> str:
     return ", ".join([*layers, "conv1d(32, 5, same, relu), global_average_pool1d"])
 
 
-def _picture_layers(side: int) -> str:
+def _picture_layers(height: int, width: int) -> str:
     layers: list[str] = []
-    while side >= 6:
-        filters = min((8 if side > 16 or layers else 16) << len(layers), 64)
+    while max(height, width) >= 6 and min(height, width) >= 2:
+        filters = min((8 if height * width > 256 or layers else 16) << len(layers), 64)
         layers.append(f"conv2d({filters}, 3, same, relu), maxpool2d(2)")
-        side //= 2
+        height, width = height // 2, width // 2
     return ", ".join([*layers, "dropout(0.2), 64"])
 
 

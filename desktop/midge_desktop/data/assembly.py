@@ -1,0 +1,93 @@
+"""From what a reader found to samples that fit a model."""
+
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+
+from midge import MidgeError
+from midge.model import Model
+from midge_desktop.data.dataset import Array, Dataset, Request, Samples, column_names
+from midge_desktop.data.sequences import cut_windows, gather
+from midge_desktop.data.targets import encode_targets
+
+
+def assemble(samples: Samples, request: Request) -> Dataset:
+    """Encode the targets, gather time steps, and give each sample its shape."""
+    layout = dict(samples.layout)
+    data = Dataset(
+        _inputs(samples, request), groups=samples.groups, layout=layout, notes=samples.notes
+    )
+    if samples.y is not None and request.labelled:
+        data.y, data.labels = encode_targets(samples.y, request, column_names(layout, "targets"))
+        layout["task"] = "classify" if data.has_classes else "regress"
+    data = _gathered(data, samples, request)
+    if request.model:
+        return _fit_shapes(data, request.model)
+    if request.options.shape and not layout.keys() & {"picture", "clip"}:  # those have it already
+        data.x = _reshaped(data, request.options.shape)
+    return data
+
+
+def _gathered(data: Dataset, samples: Samples, request: Request) -> Dataset:
+    """Turn rows that are time steps into whole samples."""
+    window = request.options.window or request.layout.get("window")
+    if window and data.x.ndim == 2:
+        data.layout["window"] = window
+        return cut_windows(data, samples.sequences, window)
+    if samples.sequences is not None:
+        data = gather(data, samples.sequences)
+    elif model := request.model:
+        size, rank = prod(model.input_shape), len(model.input_shape)
+        if model.has_state and data.x[0].size == size and data.x.ndim <= rank + 1:
+            return replace(gather(data, np.zeros(len(data))), is_stream=True)
+        if data.y is None and data.x.size == size and len(data) > 1:  # the file is one sample
+            data.x = data.x[None]
+    return replace(data, names=np.array(samples.names) if samples.names else None)
+
+
+def _inputs(samples: Samples, request: Request) -> Array:
+    x, model = samples.x, request.model
+    if x.ndim == 1 and (request.labelled or not model):
+        x = x[:, None]
+    if model and model.input_quant and x.dtype == np.int8 and not request.layout:
+        # An imported int8 model's test vectors are already quantised.
+        x = (x.astype(np.float32) - model.input_quant.zero_point) * model.input_quant.scale
+    with np.errstate(over="ignore"):
+        x = np.ascontiguousarray(x, np.float32)
+    if not np.isfinite(x).all():
+        sample = np.argwhere(~np.isfinite(x))[0, 0] + 1
+        raise MidgeError(f"sample {sample} holds NaN or infinity: correct it or remove it")
+    return x
+
+
+def _reshaped(data: Dataset, shape: tuple[int, ...]) -> Array:
+    """Flat values fill any shape, and axes of size 1 come and go. Axes are never swapped."""
+    have, want = ([size for size in sizes if size != 1] for sizes in (data.x.shape[1:], shape))
+    if data.lengths is not None:
+        raise MidgeError(
+            f"the sequences have {data.lengths.min()} to {data.lengths.max()} steps, but each "
+            f"must be {shape}: cut them with --window, or use a recurrent model"
+        )
+    if prod(have) != prod(want) or (have != want and len(have) > 1 and len(want) > 1):
+        raise MidgeError(f"each sample has the shape {data.x.shape[1:]}, but must fill {shape}")
+    return data.x.reshape(len(data), *shape)
+
+
+def _fit_shapes(data: Dataset, model: Model) -> Dataset:
+    size = prod(model.input_shape)
+    if not model.has_state:
+        data.x = _reshaped(data, model.input_shape)
+    elif data.x[0].size % size or (data.x.ndim > 2 and data.x[0, 0].size != size):
+        raise MidgeError(
+            f"sequences of shape {data.x.shape[1:]} are not steps of {model.input_shape}"
+        )
+    else:
+        data.x = data.x.reshape(len(data), -1, *model.input_shape)
+    if data.y is not None and not data.has_classes:
+        outputs, each = prod(model.output_shape), data.y[0].size
+        per_step = model.has_state and data.x.shape[1] > 1 and each == data.x.shape[1] * outputs
+        if each != outputs and not per_step:
+            raise MidgeError(f"a sample has {each} targets, but the model has {outputs} outputs")
+        data.y = data.y.reshape(*data.x.shape[: 2 if per_step else 1], *model.output_shape)
+    return data

@@ -1,0 +1,114 @@
+"""The loop over epochs and batches."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from tqdm import tqdm
+
+from midge import MidgeError
+from midge.learning import DivergenceError
+from midge.model import Model
+from midge_desktop.data.dataset import Array, Dataset
+from midge_desktop.training import batches
+from midge_desktop.training.evaluation import evaluate, to_model_input
+from midge_desktop.training.history import Epoch, History, Monitor
+from midge_desktop.training.schedule import Schedule
+
+Augmentation = Callable[[Array, Array, np.random.Generator], tuple[Array, Array]]
+
+# Divergence that stays finite, as multiples of the loss at the start (or of 1, if that is more).
+_EXPLODED = 1e4  # in any epoch
+_NEVER_RECOVERED = 3  # in the best epoch
+
+
+@dataclass
+class Loop:
+    model: Model
+    data: Dataset
+    held_out: Dataset | None
+    history: History
+    batch_size: int
+    augment: Augmentation | None
+    depth: int
+    seed: int
+    monitor: Monitor
+    _first_loss: float = 0.0
+
+    def run(self, schedule: Schedule, keep_start: bool, progress: bool) -> None:
+        """However this ends, the model has the best weights so far."""
+        model, history = self.model, self.history
+        start = model.get_weights()
+        if history.last_weights:
+            model.set_weights(history.last_weights)
+        elif keep_start:
+            self._record(0, None)
+        try:
+            self._run_epochs(schedule, progress)
+            if self._best_is_far_worse_than(start):
+                history.best = history.best_weights = None
+                raise DivergenceError
+        except KeyboardInterrupt:
+            history.stopped = "interrupted"
+        except DivergenceError as error:
+            raise MidgeError(
+                f"training diverged: lower the learning rate from {history.first_rate:g}, "
+                "clip the gradient, or scale the inputs and targets"
+            ) from error
+        finally:
+            model.set_weights(history.best_weights or start)
+
+    def _run_epochs(self, schedule: Schedule, progress: bool) -> None:
+        model, history = self.model, self.history
+        history.stopped = "finished"
+        count = batches.count_batches(self.data, self.batch_size)
+        with tqdm(total=count, unit="batch", leave=False, disable=not progress or None) as bar:
+            for number in range(len(history.epochs) + 1, schedule.last + 1):
+                title = f"epoch {number}/{schedule.last}"
+                bar.set_description(title, refresh=False)
+                bar.reset()
+                model.learning_rate = schedule.next_rate(model.learning_rate, history)
+                epoch = self._record(number, self._train_epoch(number, bar.update))
+                bar.set_postfix_str(str(epoch), refresh=False)
+                if progress and bar.disable:  # not a terminal
+                    print(f"{title}: {epoch}", file=sys.stderr)
+                if schedule.has_stalled(history):
+                    history.stopped = "early"
+                    return
+
+    def _train_epoch(self, number: int, advance: Callable[[], object]) -> float:
+        """Each epoch has a generator of its own, so a resumed run shuffles like an unbroken one."""
+        model, rng = self.model, np.random.default_rng([self.seed, number])
+        every_step, total = batches.has_step_targets(model, self.data), 0.0
+        for x, y in batches.shuffled_batches(self.data, self.batch_size, every_step, rng):
+            share = len(x) / len(self.data)
+            if self.augment:
+                x, y = self.augment(x, y, rng)
+            loss = model.learn_batch(
+                to_model_input(model, x), y, every_step=every_step, depth=self.depth
+            )
+            self._first_loss = self._first_loss or max(loss, 1.0)
+            total += loss * share
+            advance()
+        model.flush()
+        if total > _EXPLODED * self._first_loss:
+            raise DivergenceError
+        return total
+
+    def _record(self, number: int, loss: float | None) -> Epoch:
+        report = self.held_out and evaluate(self.model, self.held_out)
+        scores = (report.loss, report.accuracy) if report else ()
+        epoch = Epoch(number, self.model.learning_rate, loss, *scores)
+        self.history.record(epoch, self.model.get_weights(), self.monitor)
+        return epoch
+
+    def _best_is_far_worse_than(self, start: list[dict[str, Array]]) -> bool:
+        best = self.history.best
+        if not best or (best.loss or 0) <= _NEVER_RECOVERED * self._first_loss:
+            return False
+        losses = []  # one batch may mislead, so measure on all the data
+        for weights in (self.history.best_weights, start):
+            self.model.set_weights(weights)
+            losses.append(evaluate(self.model, self.data).loss)
+        return losses[0] > _NEVER_RECOVERED * losses[1]

@@ -1,0 +1,42 @@
+"""How long training goes on, and how its learning rate falls."""
+
+import math
+from typing import Literal
+
+from midge import MidgeError, checks
+from midge_desktop.training.history import History
+
+Decay = float | Literal["plateau", "cosine"]
+
+# Small data has few updates in an epoch, so it gets more epochs.
+_PATIENCE_UPDATES = 600
+_PATIENCE_EPOCHS = (6, 60)
+
+
+class Schedule:
+    """`batches` is the number in an epoch, and `done` the epochs of earlier runs."""
+
+    def __init__(
+        self, epochs: int | None, patience: int | None, decay: Decay, batches: int, done: int
+    ) -> None:
+        usual = min(
+            max(round(_PATIENCE_UPDATES / batches), _PATIENCE_EPOCHS[0]), _PATIENCE_EPOCHS[1]
+        )
+        self.patience = usual if patience is None else checks.whole("patience", patience, 0)
+        self.last = done + (10 * usual if epochs is None else checks.whole("epochs", epochs))
+        if isinstance(decay, str) and decay not in ("plateau", "cosine"):
+            raise MidgeError(f"decay is 'plateau', 'cosine' or a factor per epoch, not {decay!r}")
+        self._decay = decay if isinstance(decay, str) else checks.number("decay", decay, 1e-6, 1.0)
+        self._plateau = max((self.patience or usual) // 3, 2)
+
+    def next_rate(self, rate: float, history: History) -> float:
+        """The rate for the coming epoch, given that of the one before."""
+        done, stale = len(history.epochs), history.stale_epochs
+        if self._decay == "cosine":
+            return history.first_rate * (1 + math.cos(math.pi * done / self.last)) / 2
+        if isinstance(self._decay, str):
+            return rate / 2 if stale and not stale % self._plateau else rate
+        return rate * self._decay if done else rate
+
+    def has_stalled(self, history: History) -> bool:
+        return 0 < self.patience <= history.stale_epochs
