@@ -89,6 +89,7 @@ _ELEMENTWISE: "dict[str, tuple[Callable[[Array], Array], Callable[[Array, Array]
     "fast_tanh": (fast_tanh, lambda x, y: _fast_tanh_slope(x)),
 }
 NAMES = ("linear", "leaky_relu", "softmax") + tuple(_ELEMENTWISE)
+SLOPE_FROM_OUTPUT = ("relu", "softmax", "relu6", "elu", "sigmoid", "tanh", "softsign")
 
 
 def activate(name: str, x: "Array", alpha: float = 0.01) -> "Array":

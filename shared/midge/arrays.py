@@ -9,7 +9,7 @@ import sys
 
 from midge import MidgeError
 
-__all__ = ["backend", "np", "size_of"]
+__all__ = ["backend", "np", "size_of", "stacked"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,6 +32,11 @@ else:
     from midge import on_ulab as backend
 
 np: "Any" = backend.np
+
+
+def stacked(parts: "Sequence[Array]") -> "Array":
+    """Matrices one below another. A single one is not copied."""
+    return parts[0] if len(parts) == 1 else np.concatenate(tuple(parts), axis=0)
 
 
 def size_of(shape: "Sequence[int]") -> int:

@@ -9,7 +9,8 @@ if TYPE_CHECKING:
 MAX_LAYERS = 1024
 MAX_RANK = 4
 MAX_TENSOR = 1 << 24  # values in one tensor of one sample, or in one weight
-MAX_WORKSPACE = 1 << 27  # values that all layers produce or gather for one sample
+MAX_TAPS = 1 << 16  # pixels under a sliding window
+MAX_WORKSPACE = 1 << 26  # values that all layers produce or gather for one sample
 
 
 def whole(name: str, value: "Any", low: int = 1, high: int = MAX_TENSOR) -> int:

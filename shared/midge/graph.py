@@ -21,7 +21,7 @@ class Run:
 
     def __init__(self, batch: int, states: "Any" = (), random: "Any" = None) -> None:
         self.batch = batch
-        self.states: "dict[int, Any]" = dict(states)  # by layer; none at the start of a sequence
+        self.states: "dict[int, Any]" = dict(states) if states else {}  # by layer, once it has run
         self.random = random  # given only while training
         self.masks: "dict[int, Array]" = {}  # of dropout, by layer
         self.changes: "list[tuple[Array, Array]]" = []  # to add to statistics if training succeeds
@@ -42,12 +42,17 @@ def build(
             raise MidgeError("layer %d is not a layer such as Dense(10): %r" % (index, layer))
         layer = layer if layer.index < 0 else layer.clone()
         try:
+            if layer.name in names:
+                raise MidgeError("the name %r is taken: choose another" % layer.name)
             inputs = tuple(_tensor(source, names, index) for source in layer.inputs or (index,))
             layer.build([shapes[n] for n in inputs], [quants[n] for n in inputs])
             workspace += layer.workspace
             if workspace > checks.MAX_WORKSPACE:
                 raise MidgeError("a sample would need over %d values" % checks.MAX_WORKSPACE)
-            _give_weights(layer, random)
+            for name, shape in layer.weight_shapes().items():
+                checks.shape(name, shape)
+            if layer.weights or layer.quant or not random:
+                check_weights(layer)
         except MidgeError as error:
             raise MidgeError("layer %d (%s): %s" % (index, layer.type_name, error))
         layer.index, layer.inputs = index, inputs
@@ -56,6 +61,10 @@ def build(
         built.append(layer)
         shapes.append(layer.output_shape)
         quants.append(layer.quant)
+    last_reader = {number: layer for layer in built for number in layer.inputs}
+    for layer in built:
+        layer.last_reads = tuple(n for n in layer.inputs if last_reader[n] is layer)
+        _give_weights(layer, random)  # last, so that a mistake further on has cost no memory
     return built
 
 
@@ -68,8 +77,7 @@ def _tensor(source: "Any", names: "dict[str, int]", index: int) -> int:
 def _give_weights(layer: Layer, random: "Any") -> None:
     if random and not layer.weights:
         for name, shape in sorted(layer.weight_shapes().items()):
-            layer.weights[name] = layer.initial_weight(name, checks.shape(name, shape), random)
-    check_weights(layer)
+            layer.weights[name] = layer.initial_weight(name, shape, random)
 
 
 def check_weights(layer: Layer) -> None:
@@ -96,7 +104,6 @@ def forward(
     Layers whose index is in `taped` leave what their backward pass needs in `run.tape`.
     """
     tensors, rows = [x], len(x)
-    last_reader = {number: layer for layer in layers for number in layer.inputs}
     for layer in layers:
         inputs = [tensors[number] for number in layer.inputs]
         if backend.EXACT_INTEGERS and (layer.quant or layer.input_quants[0]):
@@ -104,9 +111,8 @@ def forward(
         else:
             y = _real(layer, inputs, run, layer.index in taped)
         tensors.append(y if len(y) == rows else y.reshape((rows, -1)))
-        for number in () if keep else layer.inputs:
-            if last_reader[number] is layer:
-                tensors[number] = None
+        for number in () if keep else layer.last_reads:
+            tensors[number] = None
     return tensors
 
 
@@ -117,6 +123,8 @@ def _real(layer: Layer, inputs: "list[Array]", run: Run, taped: bool) -> "Array"
         if x.shape[1] != layer.output_shape[-1]:
             x = x.reshape((-1, layer.output_shape[-1]))
         y = activations.activate(layer.activation, x, layer.alpha)
+        if layer.activation in activations.SLOPE_FROM_OUTPUT:
+            x = None
     if taped:
         run.tape[layer.index] = (memo, x, y)
     if layer.quant:  # ulab has no int32, so int8 tensors hold the real numbers they stand for

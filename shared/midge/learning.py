@@ -105,6 +105,8 @@ class Learner:
             t = samples.by_step(t, run.batch, t.shape[1])
             weights = None if weights is None else samples.by_step(weights, run.batch, 1)
         y = graph.forward(model.layers, rows, run, self._taped)[-1]
+        if backend.EXACT_INTEGERS and model.layers[-1].quant:
+            y = graph.to_real(y, model.layers[-1].quant)
         earlier = len(y) - judged
         loss, dy, at_logits = losses.measure(model, y[earlier:] if earlier else y, t, weights)
         if not math.isfinite(loss) or not all(backend.finite(pair[1]) for pair in run.changes):
@@ -132,6 +134,7 @@ class Learner:
     def _plan(self) -> None:
         """Find the layers on a path of floats from a layer that learns to the output."""
         self.flush()
+        self._flags = []
         layers, head = self.model.layers, self.model.head
         reached = set()  # numbers of the tensors that depend on a parameter
         for layer in layers:

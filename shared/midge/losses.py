@@ -12,11 +12,16 @@ if TYPE_CHECKING:
 
 _TINY = 1e-12  # keeps the logarithm of a probability that has rounded to 0 finite
 _LINKS = {"cross_entropy": "softmax", "binary_cross_entropy": "sigmoid"}
+_PROBABILITIES = ("softmax", "sigmoid", "fast_sigmoid")
 
 
 def target_rows(model: "Model", targets: "Any", rows: int) -> "Array":
     """Class indices, labels or wanted outputs, as a matrix like the model's output."""
     size, classes = size_of(model.output_shape), model.output_shape[-1]
+    if type(targets) is int and rows == 1 and 0 <= targets < classes == size > 1:
+        t = backend.zeros((1, size))  # the usual call on a board, at a tenth of the cost
+        t[0, targets] = 1.0
+        return t
     if isinstance(targets, (str, int, float)):
         targets = [targets]
     if isinstance(targets, (list, tuple)) and targets and isinstance(targets[0], str):
@@ -66,9 +71,11 @@ def measure(
     if y.shape[1] != classes:
         y, t = y.reshape((-1, classes)), t.reshape((-1, classes))
     link = _LINKS.get(model.loss)
-    at_logits = head.activation in (link, "linear") and not head.activates_itself
-    if link and at_logits and head.activation == "linear":
-        y = activations.activate(link, y)
+    at_logits = head.activation == link and not head.activates_itself
+    if link and head.activation == "linear":
+        y, at_logits = activations.activate(link, y), True
+    elif link and head.activation not in _PROBABILITIES:
+        raise MidgeError("%s needs probabilities: end the model with %s" % (model.loss, link))
     gradient = y - t
     if link is None:
         losses = gradient * gradient * 0.5

@@ -3,7 +3,7 @@
 import json
 
 from midge import MidgeError, checks, graph, samples
-from midge.arrays import backend, np, size_of
+from midge.arrays import backend, np, size_of, stacked
 from midge.graph import Run
 
 TYPE_CHECKING = False
@@ -45,7 +45,7 @@ class Model:
         self.layers = graph.build(layers, self.input_shape, input_quant, random)
         self.output_shape = self.layers[-1].output_shape
         self.has_state = any(layer.has_state for layer in self.layers)
-        self.labels = self._checked_labels(labels)
+        self.labels = self.checked_labels(labels)
         self.loss = checks.choice("loss", loss or self._natural_loss(), LOSSES)
         self.settings = dict(settings or {})
         self.optimizer: "Optimizer | None" = None  # None is plain SGD
@@ -159,9 +159,9 @@ class Model:
         """
         learner, row = self._learning(), samples.one_row(self, x)
         rows, states = row, self._states
-        if self._history:  # run the recent steps again, so that the gradient is exact
+        if self._history and self._recent():  # run them again, so that the gradient is exact
             states = self._history[0][1]
-            rows = np.concatenate(tuple([step[0] for step in self._history] + [row]), axis=0)
+            rows = stacked([step[0] for step in self._history] + [row])
         run = Run(1, states, learner.random)
         if self.has_state:
             run.masks = self._masks
@@ -249,8 +249,13 @@ class Model:
     def _advance(self, row: "Array", run: Run) -> None:
         if self.has_state:
             self._history.append((row.copy(), self._states))
-            del self._history[: max(0, len(self._history) + 1 - self.bptt_depth)]
+            self._recent()
             self._states = run.states
+
+    def _recent(self) -> int:
+        """Forget the steps that `bptt_depth` does not reach, and count the rest."""
+        del self._history[: max(0, len(self._history) + 1 - self.bptt_depth)]
+        return len(self._history)
 
     def _learning(self) -> "Learner":
         if self.read_only:
@@ -268,7 +273,7 @@ class Model:
         natural = {"softmax": LOSSES[0], "sigmoid": LOSSES[1], "fast_sigmoid": LOSSES[1]}
         return natural.get(self.head.activation, LOSSES[2])
 
-    def _checked_labels(self, labels: "Any") -> "list[str] | None":
+    def checked_labels(self, labels: "Any") -> "list[str] | None":
         if labels is None:
             return None
         outputs = self.output_shape[-1]

@@ -6,6 +6,7 @@ file gets every check that a user's code does.
 
 import json
 import struct
+import sys
 
 from midge import MidgeError, checks, graph, overlay
 from midge.arrays import backend, size_of
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     Places: TypeAlias = dict[tuple[int, str], int]
 
 MAX_GRAPH_BYTES = 1 << 20
+# CPython would write NaN, which is not JSON and which a board cannot read.
+_STRICT_JSON: "Any" = {"allow_nan": False} if sys.implementation.name == "cpython" else {}
 _ITEM_BYTES = {"float32": 4, "int8": 1, "int32": 4}
 
 
@@ -46,7 +49,7 @@ def model_sections(model: Model, places: "Places | None" = None) -> "list[tuple[
         "input_shape": model.input_shape,
         "input_quant": _quant_entry(model.input_quant),
         "layers": entries,
-        "labels": model.labels,
+        "labels": model.checked_labels(model.labels),
         "loss": model.loss,
         "settings": model.settings,
     }
@@ -66,10 +69,10 @@ def check_saveable(layer: "Layer") -> None:
 
 def _graph_bytes(description: "dict[str, Any]") -> bytes:
     try:
-        text = json.dumps(description, separators=(",", ":")).encode()
+        text = json.dumps(description, separators=(",", ":"), **_STRICT_JSON).encode()
         json.loads(text)  # MicroPython writes any object's repr
     except (TypeError, ValueError):
-        raise MidgeError("settings must hold only strings, numbers, lists and dicts")
+        raise MidgeError("settings must hold only strings, finite numbers, lists and dicts")
     if len(text) > MAX_GRAPH_BYTES:
         raise MidgeError("labels and settings take over %d bytes: shorten them" % MAX_GRAPH_BYTES)
     return text
@@ -98,6 +101,10 @@ def read_model(file: "Container") -> Model:
         )
     if file.entry(index)[2] > MAX_GRAPH_BYTES:
         raise file.damaged("its graph is over %d bytes" % MAX_GRAPH_BYTES)
+    for section in range(1, file.count):  # or a small file could fill the memory
+        _, offset, size, _ = file.entry(section - 1)
+        if offset + size > file.entry(section)[1]:
+            raise file.damaged("its sections overlap")
     text = file.read(index)
     reader = _Reader(file, _is_read_only(text))
     try:

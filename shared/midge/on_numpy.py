@@ -1,7 +1,7 @@
 """The array primitives under numpy. `on_ulab` has the same names."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -156,15 +156,26 @@ def permute(x: "Array", shape: "Shape", axes: "Shape") -> "Array":
     return np.ascontiguousarray(moved).reshape(len(x), -1)
 
 
-def patches(x: "Array", window: "Window") -> "Array":
-    """A row per output pixel, of the values under the window in h, w, c order."""
-    return _windows(padded(x, window, 0.0), window).reshape(-1, window.taps * window.channels)
+def bands(rows: "Array", window: "Window") -> "list[Array]":
+    """Split rows of output pixels into the bands that a convolution takes one at a time."""
+    return [rows]
 
 
-def sum_patches(rows: "Array", window: "Window") -> "Array":
-    """The transpose of `patches`: add each value to the pixel that it came from."""
-    w = window
-    return sum_taps(rows.reshape(-1, w.taps, w.channels).transpose(1, 0, 2), window)
+def joined(parts: "Iterable[Array]", shape: "Shape") -> "Array":
+    """The reverse of `bands`."""
+    (rows,) = parts
+    return rows
+
+
+def patches(x: "Array", window: "Window") -> "Iterable[Array]":
+    """For each band, a row per output pixel of the values under the window, in h, w, c order."""
+    return [_windows(padded(x, window, 0.0), window).reshape(-1, window.taps * window.channels)]
+
+
+def sum_patches(parts: "Iterable[Array]", count: int, window: "Window") -> "Array":
+    """The transpose of `patches` for `count` images: add each value to the pixel it came from."""
+    (rows,) = parts
+    return sum_taps(rows.reshape(-1, window.taps, window.channels).transpose(1, 0, 2), window)
 
 
 def taps(x: "Array", window: "Window", padding: float) -> "list[Array]":

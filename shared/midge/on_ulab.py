@@ -6,7 +6,7 @@ from ulab import numpy as np
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Iterable, Iterator, Sequence
     from typing import Any
 
     from midge.arrays import Array, Shape
@@ -41,11 +41,13 @@ def zeros(shape: "Shape") -> "Array":
 
 def floats(values: "Any") -> "Array":
     """Always a copy, because ulab takes some reversed views for dense. Nested lists give rows."""
+    if type(values) is np.ndarray:
+        return values * 1.0
     if isinstance(values, (int, float)):
         values = [values]
     elif isinstance(values, (str, dict)):
         raise TypeError
-    if not isinstance(values, np.ndarray) and values and not isinstance(values[0], (int, float)):
+    if values and not isinstance(values[0], (int, float)):
         rows = [floats(row) for row in values]
         if any(row.shape != rows[0].shape for row in rows):
             raise ValueError
@@ -119,8 +121,8 @@ def finite(x: "Array") -> bool:
 
 
 def squared_norm(x: "Array") -> float:
-    x = x.reshape((x.size,))
-    return float(np.dot(x, x))
+    length = float(np.linalg.norm(x))
+    return length * length
 
 
 def total(x: "Array") -> float:
@@ -138,7 +140,7 @@ def divide_into(x: "Array", divisor: "Array") -> None:
 
 
 def dot(a: "Array", b: "Array", out: "Array" = None) -> "Array":
-    return np.dot(a, b)
+    return a * b if len(b) == 1 else np.dot(a, b)  # broadcasting takes half the instructions
 
 
 def column_sums(x: "Array", out: "Array" = None) -> "Array":
@@ -189,39 +191,59 @@ def permute(x: "Array", shape: "Shape", axes: "Shape") -> "Array":
     return y
 
 
-def patches(x: "Array", window: "Window") -> "Array":
-    image, channels = _padded(x, window, 0.0), window.channels
-    rows = np.zeros((len(x) * window.out_h * window.out_w, window.taps * channels))
-    for tap, outputs, pixels in _runs(len(x), window):
-        rows[outputs, tap * channels : (tap + 1) * channels] = image[pixels]
+def bands(rows: "Array", window: "Window") -> "list[Array]":
+    """One row of the output image each, since a whole image's patches outgrow a board's heap."""
+    return [rows[start : start + window.out_w] for start in range(0, len(rows), window.out_w)]
+
+
+def joined(parts: "Iterable[Array]", shape: "Shape") -> "Array":
+    rows = np.zeros(shape)  # first, since bands that stayed alive would fragment the heap
+    for index, band in enumerate(parts):
+        rows[index * len(band) : (index + 1) * len(band)] = band
     return rows
 
 
-def sum_patches(rows: "Array", window: "Window") -> "Array":
-    channels = window.channels
-    parts = [rows[:, tap * channels : (tap + 1) * channels] for tap in range(window.taps)]
-    return sum_taps(parts, window)
+class _Patches:
+    """Gathers each band when it is asked for, as often as it is iterated."""
+
+    def __init__(self, x: "Array", window: "Window") -> None:
+        self.image, self.rows, self.window = _padded(x, window, 0.0), len(x) * window.out_h, window
+
+    def __iter__(self) -> "Iterator[Array]":
+        w = self.window
+        band = np.zeros((w.out_w, w.taps * w.channels))
+        for row in range(self.rows):
+            for tap, pixels in _under(row, w):
+                band[:, tap * w.channels : (tap + 1) * w.channels] = self.image[pixels]
+            yield band
+
+
+patches = _Patches
+
+
+def sum_patches(parts: "Iterable[Array]", count: int, window: "Window") -> "Array":
+    w = window
+    image = np.zeros((count * w.padded_h * w.padded_w, w.channels))
+    for row, band in enumerate(parts):
+        for tap, pixels in _under(row, w):
+            target = image[pixels]
+            target += band[:, tap * w.channels : (tap + 1) * w.channels]
+    return _unpadded(image, count, w)
 
 
 def taps(x: "Array", window: "Window", padding: float) -> "list[Array]":
-    image = _padded(x, window, padding)
-    shape = (len(x) * window.out_h * window.out_w, window.channels)
-    parts = [np.zeros(shape) for _ in range(window.taps)]
-    for tap, outputs, pixels in _runs(len(x), window):
-        parts[tap][outputs] = image[pixels]
+    w, image = window, _padded(x, window, padding)
+    parts = [np.zeros((len(x) * w.out_h * w.out_w, w.channels)) for _ in range(w.taps)]
+    for row in range(len(x) * w.out_h):
+        for tap, pixels in _under(row, w):
+            parts[tap][row * w.out_w : (row + 1) * w.out_w] = image[pixels]
     return parts
 
 
 def sum_taps(parts: "Sequence[Array]", window: "Window") -> "Array":
-    w = window
-    count = len(parts[0]) // (w.out_h * w.out_w)
-    image = np.zeros((count * w.padded_h * w.padded_w, w.channels))
-    for tap, outputs, pixels in _runs(count, w):
-        target = image[pixels]
-        target += parts[tap][outputs]
-    image = image.reshape((count * w.padded_h, -1))
-    inside = [image[_inside(sample, w)].copy() for sample in range(count)]
-    return np.concatenate(tuple(inside), axis=0).reshape((count, -1))
+    rows = zip(*[bands(part, window) for part in parts])
+    count = len(parts[0]) // (window.out_h * window.out_w)
+    return sum_patches((np.concatenate(row, axis=1) for row in rows), count, window)
 
 
 def _padded(x: "Array", w: "Window", padding: float) -> "Array":
@@ -234,19 +256,24 @@ def _padded(x: "Array", w: "Window", padding: float) -> "Array":
     return x.reshape((-1, w.channels))
 
 
+def _unpadded(image: "Array", count: int, w: "Window") -> "Array":
+    if (w.padded_h, w.padded_w) != (w.height, w.width):
+        image = image.reshape((count * w.padded_h, -1))
+        image = np.concatenate(tuple(image[_inside(sample, w)] for sample in range(count)), axis=0)
+    return image.reshape((count, -1))
+
+
 def _inside(sample: int, w: "Window") -> "tuple[slice, slice]":
     rows = _every(sample * w.padded_h + w.pad_top, w.height, 1)
     return rows, _every(w.pad_left * w.channels, w.width * w.channels, 1)
 
 
-def _runs(count: int, w: "Window") -> "Iterator[tuple[int, slice, slice]]":
-    """For each tap and row of outputs, those outputs and the padded pixels that they see."""
-    for row in range(count * w.out_h):
-        outputs = _every(row * w.out_w, w.out_w, 1)
-        top = row // w.out_h * w.padded_h + row % w.out_h * w.stride_h
-        for tap in range(w.taps):
-            y, x = top + tap // w.kernel_w * w.dilation_h, tap % w.kernel_w * w.dilation_w
-            yield tap, outputs, _every(y * w.padded_w + x, w.out_w, w.stride_w)
+def _under(row: int, w: "Window") -> "Iterator[tuple[int, slice]]":
+    """For each tap, the padded pixels that it sees along this row of outputs."""
+    top = row // w.out_h * w.padded_h + row % w.out_h * w.stride_h
+    for tap in range(w.taps):
+        y, x = top + tap // w.kernel_w * w.dilation_h, tap % w.kernel_w * w.dilation_w
+        yield tap, _every(y * w.padded_w + x, w.out_w, w.stride_w)
 
 
 class _Slices:

@@ -23,7 +23,7 @@ def numbers(name: str, values: "Any") -> "Array":
 
 def one_row(model: "Model", x: "Any") -> "Array":
     """One sample as a matrix of one row."""
-    if isinstance(x, (bytes, bytearray)):
+    if type(x) in (bytes, bytearray):
         if not model.input_quant:
             raise MidgeError('the input must be floats, not bytes: use array("f") or a list')
         x = np.frombuffer(x, dtype=np.int8)
@@ -83,6 +83,8 @@ def _input(model: "Model", x: "Any") -> "Array":
 
 def _holds(given: "Shape", wanted: "Shape") -> bool:
     """Whether `given` is `wanted` with some axes run together, which rules out a transpose."""
+    if given == wanted:
+        return True
     sizes = [size_of(wanted[:end]) for end in range(len(wanted) + 1)]
     return size_of(given) == sizes[-1] and all(
         size_of(given[:end]) in sizes for end in range(1, len(given))

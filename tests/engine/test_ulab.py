@@ -1,16 +1,15 @@
 """The engine on real MicroPython with ulab, against the same engine on numpy."""
 
-import io
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import midge
 from cases import CASES, RECIPES, Case
-from midge import SGD, Adam, Dense, Model, container
-from midge.model_file import model_sections
-from midge_desktop.board.link import BoardError
+from midge import SGD, Adam, Dense, Model
+from midge_desktop.board.link import BoardError, Link
+from midge_desktop.quantization import quantize, quantize_weights
+from model_files import dump, mutations
 
 PRELUDE = """
 import gc, io, midge
@@ -31,12 +30,6 @@ def dump(model):
 def repl(ulab_board):
     ulab_board.run(PRELUDE)
     return ulab_board
-
-
-def dump(model):
-    stream = io.BytesIO()
-    container.write(stream, model_sections(model))
-    return stream.getvalue()
 
 
 def send(repl, model, **arrays):
@@ -208,10 +201,92 @@ def test_bad_use_is_explained(repl, code, message):
 
 
 def test_firmware_without_ulab_is_told_what_to_do(virtual_board):
-    from midge_desktop.board.link import Link
-
     with Link(virtual_board().port) as link:
         link.put("model.midge", dump(Model(3, [Dense(2)])))
         for code in ("import midge; midge.load('model.midge')", "from midge import Dense") * 2:
             with pytest.raises(BoardError, match=r"no ulab.*midge deploy"):
                 link.run(code)
+
+
+def test_learning_is_saved_beside_the_factory_file(repl):
+    factory = dump(model := Model(3, [Dense(4, "relu", trainable=False), Dense(2, "softmax")]))
+    repl.put("model.midge", factory)
+    repl.run("model = midge.load('model.midge'); model.learn([1, 2, 3], 1); model.save()")
+    repl.reset()
+    repl.run(PRELUDE + "model = midge.load('model.midge')")
+    model.learn([1, 2, 3], 1)
+    assert_same_weights(repl, model)
+    assert repl.get("model.midge") == factory
+
+
+@pytest.mark.parametrize("offset", [0, 1])
+def test_a_read_only_buffer_is_used_in_place_if_aligned(repl, offset):
+    if repl.eval("np.zeros(1).itemsize") != 4:
+        pytest.skip("needs ulab with 32-bit floats")
+    model = Model(100, [Dense(100)])
+    repl.put("model.bin", bytes(offset) + dump(model))
+    repl.run("from midge import Dense; data = open('model.bin', 'rb').read(50000); gc.collect()")
+    repl.run(
+        f"used = gc.mem_alloc(); model = midge.load(memoryview(data)[{offset}:]); gc.collect()"
+    )
+    assert (repl.eval("gc.mem_alloc() - used") < 4000) == (offset == 0)
+    assert_allclose(
+        repl.eval("list(model.predict([1] * 100))"), model.predict([1] * 100), atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("part", range(2))
+def test_each_int8_layer_is_within_a_step_of_the_exact_result(repl, part):
+    for case in CASES[part::6]:
+        source = case.model()
+        if source.has_state:
+            continue
+        x = case.inputs(source, 16)
+        whole = quantize(source, x)
+        tensors = whole.tensors(x[:2])
+        for layer in whole.layers:
+            if len(layer.inputs) > 1 or not layer.quant:
+                continue
+            quant = layer.input_quants[0]
+            model = Model(layer.input_shape, [layer.clone(inputs=None)], input_quant=quant)
+            send(repl, model, x=tensors[layer.inputs[0]])
+            y = np.ravel(repl.eval("model.predict_batch(x).tolist()"))
+            assert np.abs(y - tensors[layer.index + 1].ravel()).max() <= 1, (case, layer)
+        send(repl, whole, x=x[:2])
+        y, exact = np.ravel(repl.eval("model.predict_batch(x).tolist()")), tensors[-1].ravel()
+        assert np.abs(y - exact).max() <= 0.02 * max(np.ptp(whole.predict_batch(x)), 1), case
+        assert dump(midge.load(repl.eval("dump(model.copy())"))) == dump(whole), case
+
+
+@pytest.mark.parametrize("name", ["stacked_recurrent", "depthwise"])
+def test_weight_only_int8_matches_the_desktop(repl, name):
+    case = Case(name, 0)
+    model = quantize_weights(case.model())
+    x = case.inputs(model, 2)
+    send(repl, model, x=x)
+    y = repl.eval("model.predict_batch(x).tolist()")
+    assert_allclose(np.ravel(y), model.predict_batch(x).ravel(), 1e-4, 1e-5)
+
+
+def test_a_float_head_learns_over_an_int8_trunk(repl):
+    case = Case("dense", 0)
+    x = case.inputs(case.model(), 16)
+    model = quantize(case.model(), x, float_layers=1)
+    send(repl, model, x=x)
+    assert repl.eval("model.learn(x[0], 1)") == pytest.approx(model.learn(x[0], 1), 0.02)
+    assert repl.eval("model.learn(x[0], 1)") == pytest.approx(model.learn(x[0], 1), 0.02)
+
+
+def test_mutated_graphs_never_escape_as_another_error(repl):
+    repl.run("""
+def attempt(data):
+    try:
+        model = midge.load(data)
+        model.predict(np.zeros(midge.arrays.size_of(model.input_shape)))
+    except (midge.MidgeError, MemoryError):
+        return 0
+    return 1
+""")
+    models = [Case(name, 0).model() for name in ("conv2d", "gru", "residual")]
+    files = [data for model in models for data in mutations(model, 50)]
+    assert 0 < sum(repl.eval("attempt(data)", data=data) for data in files) < len(files)

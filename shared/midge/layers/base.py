@@ -64,7 +64,10 @@ class Layer:
         trainable: bool = True,
         quant: "Quant | None" = None,
         weights: "dict[str, Any] | None" = None,
+        **unknown: "Any",
     ) -> None:
+        if unknown:
+            raise MidgeError("%s has no setting %s" % (self.type_name, ", ".join(unknown)))
         activation = "linear" if activation is None else activation
         self.activation = checks.choice("activation", activation, activations.NAMES)
         if self.activation != "linear" and "activation" not in self.options:
@@ -81,6 +84,7 @@ class Layer:
             inputs = () if inputs is None else (inputs,)
         self.inputs: "tuple[Any, ...]" = tuple(inputs)
         self.index = -1  # in the model's list, once built
+        self.last_reads: "tuple[int, ...]" = ()  # inputs that no later layer needs
         self.buffers: "Any" = None  # keeps alive the memory of weights that are used in place
         self.weights: "dict[str, Array]" = {
             key: backend.tensor(value) for key, value in (weights or {}).items()

@@ -3,7 +3,7 @@
 from midge import checks
 from midge.arrays import backend, size_of
 from midge.layers.kernel import KernelLayer
-from midge.layers.window import Window, checked_padding, per_axis
+from midge.layers.window import Window, checked_padding, checked_size, per_axis
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ class Convolution(KernelLayer):
     rank = 2
 
     def _set_window(self, size: "Any", strides: "Any", padding: "Any", dilation: "Any") -> None:
-        self.kernel_size = per_axis("kernel_size", size, self.rank)
+        self.kernel_size = checked_size("kernel_size", size, self.rank)
         self.strides = per_axis("strides", strides, self.rank)
         self.padding = checked_padding(padding, self.rank)
         self.dilation_rate = per_axis("dilation_rate", dilation, self.rank)
@@ -70,16 +70,27 @@ class Conv2D(Convolution):
 
     def forward(self, run: "Run", *inputs: "Array") -> "tuple[Array, Any]":
         patches = backend.patches(inputs[0], self.window)
-        return self._affine(patches), patches
+        shape = (len(inputs[0]) * self.window.out_h * self.window.out_w, self.filters)
+        return backend.joined((self._affine(band) for band in patches), shape), patches
 
     def backward(
         self, memo: "Any", dy: "Array", gradients: "Gradients", propagate: bool
     ) -> "Sequence[Array]":
-        dy = dy.reshape((-1, self.filters))
-        self._affine_gradients(memo, dy, gradients)
+        count, dy = len(dy), dy.reshape((-1, self.filters))
+        bands = backend.bands(dy, self.window)
+        if gradients:
+            pairs = zip(bands, memo)
+            band, x = next(pairs)
+            gradients["kernel"] = total = backend.dot(band.T, x, gradients["kernel"])
+            for band, x in pairs:
+                total += backend.dot(band.T, x)
+        if "bias" in gradients:
+            gradients["bias"] = backend.column_sums(dy, gradients["bias"])
         if not propagate:
             return ()
-        return (backend.sum_patches(backend.dot(dy, self.float_weight("kernel")), self.window),)
+        kernel = self.float_weight("kernel")
+        parts = (backend.dot(band, kernel) for band in bands)
+        return (backend.sum_patches(parts, count, self.window),)
 
 
 class Conv1D(Conv2D):

@@ -3,7 +3,7 @@
 from midge import MidgeError
 from midge.arrays import backend, np, size_of
 from midge.layers.base import Layer
-from midge.layers.window import Window, checked_padding, per_axis
+from midge.layers.window import Window, checked_padding, checked_size, per_axis
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class Pool(Layer):
         self, pool_size: "Any" = 2, strides: "Any" = None, padding: "Any" = "valid", **common: "Any"
     ) -> None:
         super().__init__(**common)
-        self.pool_size = per_axis("pool_size", pool_size, self.rank)
+        self.pool_size = checked_size("pool_size", pool_size, self.rank)
         self.strides = per_axis("strides", pool_size if strides is None else strides, self.rank)
         self.padding = checked_padding(padding, self.rank)
 

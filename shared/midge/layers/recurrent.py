@@ -6,7 +6,7 @@ the loops over time.
 
 from midge import activations, checks
 from midge.activations import sigmoid
-from midge.arrays import backend, np, size_of
+from midge.arrays import backend, np, size_of, stacked
 from midge.layers.kernel import KernelLayer
 
 TYPE_CHECKING = False
@@ -70,15 +70,15 @@ class Recurrent(KernelLayer):
             if run.random:
                 traces.append(trace)
         run.states[self.index] = state
-        y = _stacked(outputs)
+        y = stacked(outputs)
         return y, (run, x, [first[0]] + outputs[:-1], y, traces)
 
     def backward(
         self, memo: "Any", dy: "Array", gradients: "Gradients", propagate: bool
     ) -> "Sequence[Array]":
         run, x, previous, y, traces = memo
-        previous = _stacked(previous)
-        traces = [_stacked(part) for part in zip(*traces)]
+        previous = stacked(previous)
+        traces = [stacked(part) for part in zip(*traces)]
         factors = self._factors(previous, y, *traces)
         kernel = self.float_weight("recurrent_kernel")
         zero = backend.zeros((run.batch, self.units))
@@ -89,7 +89,7 @@ class Recurrent(KernelLayer):
             rows = [factor[end - run.batch : end] for factor in factors]
             step, dh, dc = self._step_back(dh + dy[end - run.batch : end], dc, rows, kernel)
             steps.append(step)
-        driven, recurring = self._split(_stacked(steps[::-1]), gradients)
+        driven, recurring = self._split(stacked(steps[::-1]), gradients)
         self._affine_gradients(x, driven, gradients)
         if gradients:
             name = "recurrent_kernel"
@@ -113,10 +113,6 @@ class Recurrent(KernelLayer):
     def _split(self, steps: "Array", gradients: "Gradients") -> "tuple[Any, Any]":
         """The gradients at the products with the kernel and with the recurrent kernel."""
         return steps, steps
-
-
-def _stacked(steps: "Sequence[Array]") -> "Array":
-    return steps[0] if len(steps) == 1 else np.concatenate(tuple(steps), axis=0)
 
 
 def _joined(*gates: "Array") -> "Array":

@@ -1,6 +1,7 @@
 """The geometry of a window that slides over an image or a sequence."""
 
 from midge import MidgeError, checks
+from midge.arrays import size_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,6 +16,13 @@ def per_axis(name: str, value: "Any", rank: int) -> "Shape":
     if len(values) not in (1, rank):
         raise MidgeError("%s must be one number, or one for each of %d axes" % (name, rank))
     return values * (rank // len(values))
+
+
+def checked_size(name: str, value: "Any", rank: int) -> "Shape":
+    size = per_axis(name, value, rank)
+    if size_of(size) > checks.MAX_TAPS:
+        raise MidgeError("%s covers over %d pixels: make it smaller" % (name, checks.MAX_TAPS))
+    return size
 
 
 def padding_pairs(padding: "Any") -> "tuple[Shape, ...]":
