@@ -1,14 +1,16 @@
 """From a model's layers to the steps that could run them."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from midge import MidgeError
+from midge.layers.base import Layer
 from midge.layers.reshaping import Reshape
 from midge.model import Model
 
+from .dead_channels import without_dead_channels
 from .kernels import convolution, depthwise, elementwise, moving, pooling, recurrent
 from .kernels.site import Site
 from .kernels.softmax import argmax
@@ -42,6 +44,7 @@ class Lowered:
     tensors: dict[int, Tensor]  # by number; one that is fused away has no entry
     output: Tensor
     choices: list[Choice]
+    layers: Sequence[Layer]
 
     def program(self, chosen: list[Step]) -> Program:
         """The routines, given one step from each choice."""
@@ -54,11 +57,12 @@ class Lowered:
             "classify": Routine((forward, (argmax(self.output, winner),)), source, result=winner),
             "reset": Routine(((reset,),) if reset.ops else ()),
         }
-        return Program(source, self.output, routines)
+        return Program(source, self.output, routines, self.layers)
 
 
 def lower(model: Model, target: Target) -> Lowered:
     """`model` must be folded: it has no Dropout or BatchNormalization."""
+    model = without_dead_channels(model)
     layers = model.layers
     readers = Counter(number for layer in layers for number in layer.inputs)
     tensors = {0: Tensor.new(model.input_shape, model.input_quant)}
@@ -83,7 +87,7 @@ def lower(model: Model, target: Target) -> Lowered:
     if output.buffer is tensors[0].buffer:  # callers give each its own memory
         view, output = output, Tensor.new(output.shape, output.quant)
         choices.append([moving.permutation("copy", view, output, range(len(view.shape)))])
-    return Lowered(tensors, output, choices)
+    return Lowered(tensors, output, choices, layers)
 
 
 def _kernel(layer: Any) -> Kernel:
@@ -101,7 +105,7 @@ def _can_fuse(layer: Any, pool: Any) -> bool:
         return False
     w = pool.window
     return (
-        not pool.is_global
+        w.out_h * w.out_w > 1
         and (w.kernel_h, w.kernel_w) == (w.stride_h, w.stride_w)
         and w.pad_top == w.pad_left == 0
         and w.out_h * w.kernel_h <= w.height

@@ -54,7 +54,8 @@ def plan(routines: Iterable[Routine], *, start: int = 0, outside: Collection[Buf
     offsets = {}
     for buffer in persistent:
         offsets[buffer], start = start, start + _aligned(buffer.size)
-    packed = _pack([buffer for buffer in distances if not buffer.persistent], distances)
+    scratch = {buffer for step in alive for buffer in step.scratches}
+    packed = _pack([buffer for buffer in distances if not buffer.persistent], scratch, distances)
     offsets |= {buffer: start + offset for buffer, offset in packed.items()}
     return Plan(offsets, start + _extent(packed), alive)
 
@@ -72,9 +73,12 @@ def _lifetimes(routine: Routine) -> dict[Buffer, range]:
     return lives
 
 
-def _pack(buffers: list[Buffer], distances: _Distances) -> dict[Buffer, int]:
+def _pack(buffers: list[Buffer], scratch: set[Buffer], distances: _Distances) -> dict[Buffer, int]:
     """First fit in several orders, then a seeded search that moves one buffer in the order."""
-    orders = [buffers[::-1], sorted(buffers, key=lambda buffer: -buffer.size), buffers]
+    # Backwards in time, each input can go just above the output that overlaps it.
+    backwards = [b for b in reversed(buffers) if b not in scratch]
+    backwards += [buffer for buffer in buffers if buffer in scratch]
+    orders = [backwards, sorted(backwards, key=lambda buffer: -buffer.size), buffers]
     order = min(orders, key=lambda order: _extent(_first_fit(order, distances)))
     best, chance = _first_fit(order, distances), random.Random(0)
     for _ in range(_ATTEMPTS if len(buffers) > 2 else 0):

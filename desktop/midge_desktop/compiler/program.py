@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from midge.layers.base import Quant
+from midge.layers.base import Layer, Quant
 
 from .language import F32, I8, INT, RAM, ROM, Function, Int, Kind, Op, Value
 
@@ -75,7 +75,7 @@ class Step(Function):
         self.units, self.block = units, block
         self.layers: tuple[int, ...] = ()  # the indices of the layers that it works for
         self.buffers: list[Buffer] = []
-        self.scratch_bytes = 0
+        self.scratches: list[Buffer] = []
         # (output, input) -> bytes. The output may overlap an input that nothing reads later, if
         # it starts at least this far before it.
         self.leads: dict[tuple[Buffer, Buffer], int] = {}
@@ -88,8 +88,9 @@ class Step(Function):
         return self.emit("address", RAM, self.parameters[1], detail=buffer)
 
     def scratch(self, size: int) -> Buffer:
-        self.scratch_bytes += size
-        return Buffer(size)
+        """A buffer that holds nothing from one call to the next."""
+        self.scratches.append(Buffer(size))
+        return self.scratches[-1]
 
     def constant(self, table: Array | bytes) -> Value:
         """A pointer to a copy of `table` in the step's block."""
@@ -154,6 +155,7 @@ class Program:
     input: Tensor
     output: Tensor
     routines: dict[str, Routine]
+    layers: Sequence[Layer] = ()  # of the folded model; steps name them by index
 
     @property
     def steps(self) -> list[Step]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from .emitters.registers import spill
 from .emitters.thumb.selection import select_instructions
+from .emitters.xtensa import selection as xtensa
 from .language import F32, FLOAT, Op
 from .language.passes import count_down, frequencies, tidy
 from .program import Choice, Step
@@ -13,7 +14,7 @@ from .targets import Target
 # What a byte of RAM is worth, as a share of the whole model's cycles. "speed" pays 2 KB for 1%;
 # the later prices are for when that does not fit.
 BYTE_PRICES = {"speed": (5e-6, 2e-5, 8e-5, 3e-4, 2e-3), "size": (2e-3,)}
-_CYCLES = {"while": 3, "if": 3, "select": 3, "div": 10, "copy": 0.5, "do": 0, "end": 0}
+_CYCLES = {"while": 3, "if": 3, "select": 3, "div": 10, "copy": 0.5, "do": 0, "end": 0, "next": 0}
 _BYTES_PER_OPERATION = 3.6
 
 
@@ -41,11 +42,14 @@ def estimate(step: Step, target: Target) -> Cost:
     function = step.placed(lambda _, op: Op("add", op.outs, (*op.args, 1024)))
     if target.dsp:
         ops = select_instructions(function)
+    elif target.emitter == "xtensa":
+        ops = xtensa.select_instructions(function)
     else:
         ops = [Op("arrive", function.parameters), *count_down(function, tidy(function.ops))]
     ops, _ = spill(ops, target.registers, target.float_registers)
     cycles = sum(a * b for a, b in zip(frequencies(ops), _cycles(ops), strict=True))
-    return Cost(cycles, _BYTES_PER_OPERATION * len(ops) + len(step.block.data) + step.scratch_bytes)
+    data = len(step.block.data) + sum(buffer.size for buffer in step.scratches)
+    return Cost(cycles, _BYTES_PER_OPERATION * len(ops) + data)
 
 
 def _cycles(ops: list[Op]) -> Iterator[float]:

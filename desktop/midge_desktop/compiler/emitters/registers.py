@@ -1,9 +1,10 @@
 """Register allocation for the emitters that do without LLVM.
 
-Structured control flow gives each value one interval, from its first write to its last use or
-the end of a loop that carries it. Where too many overlap, the values that are used least go to
-the stack, and come back only around their uses. What is left is an interval graph, which a
-linear scan colours without waste: a kernel that is sized for 14 registers gets all 14.
+Structured control flow gives each value one interval, from its first write to its last use or the
+end of a loop that carries it. Where too many overlap, the values that give the most relief for
+the least traffic go to the stack, and come back only around their uses. What is left is an
+interval graph, which a linear scan colours without waste: a kernel that is sized for 14 registers
+gets all 14.
 
 Operation i reads at time 2i and writes at 2i + 1.
 """
@@ -84,12 +85,26 @@ def allocate(
     return Allocation(ops, register, slots)
 
 
+def live_across_calls(ops: list[Op]) -> dict[int, list[Value]]:
+    """By each call's index, the values that are made before it and needed after it."""
+    lifetimes = _Lifetimes(ops)
+    return {
+        index: [
+            value
+            for value, times in lifetimes.uses.items()
+            if times[0] < 2 * index < lifetimes.end[value] and value not in op.outs
+        ]
+        for index, op in enumerate(ops)
+        if op.name == "call"
+    }
+
+
 def spill(
     ops: list[Op], integers: int, floats: int, fixed: Collection[Value] = ()
 ) -> tuple[list[Op], int]:
     """Rewrite `ops` to need no more than that many registers. Also count the stack slots."""
     lifetimes = _Lifetimes(ops)
-    weight = np.repeat(list(frequencies(ops)), 2)
+    weight = np.repeat(np.ceil(list(frequencies(ops))), 2)  # whole numbers, so sums are exact
     run = list(accumulate((op.name in CONTROL for op in ops), initial=0))
     constants = {
         value: ops[times[0] // 2]
@@ -102,18 +117,21 @@ def spill(
         excess = np.full(2 * len(ops), -limit)
         for value, times in uses.items():
             excess[times[0] : lifetimes.end[value] + 1] += 1
-        if not (excess > 0).any():
-            continue
-        cost = {v: weight[times].sum() / (2 if v in constants else 1) for v, times in uses.items()}
-        candidates = sorted((v for v in uses if v not in fixed), key=cost.__getitem__)
-        while (excess > 0).any():
-            worst = int(np.argmax((excess > 0) * weight))
-            victim = next(
-                v for v in candidates if uses[v][0] < worst <= lifetimes.end[v]
-                if worst not in uses[v]
-            )  # fmt: skip
-            candidates.remove(victim)
-            pieces[victim] = _split(uses[victim], excess, run)
+        while (short := (excess > 0) * weight).any():
+            worst, shortage = int(np.argmax(short)), np.cumsum(short)
+            offers = {
+                value: _split(times, shortage, run)
+                for value, times in uses.items()
+                if times[0] < worst <= lifetimes.end[value] and worst not in times
+                if value not in fixed and value not in pieces
+            }
+            prices = {}
+            for value, offer in offers.items():
+                first, *others = sorted(set(uses[value]))
+                relief = shortage[lifetimes.end[value]] - shortage[first] - short[others].sum()
+                prices[value] = _traffic(offer, weight, value in constants) / relief
+            victim = min(prices, key=prices.__getitem__)
+            pieces[victim] = offers[victim]
             excess[uses[victim][0] : lifetimes.end[victim] + 1] -= 1
             for piece in pieces[victim]:
                 excess[piece[0] : piece[-1] + 1] += 1
@@ -124,16 +142,23 @@ def _is_constant(op: Op) -> bool:
     return op.name == "copy" and not op.reads and op.outs[0].type is not FLOAT
 
 
-def _split(times: list[int], excess: np.ndarray, run: list[int]) -> list[list[int]]:
+def _split(times: list[int], shortage: np.ndarray, run: list[int]) -> list[list[int]]:
     """Group uses that can share a register: no branch and no shortage lies between them."""
     pieces = [[times[0]]]
     for time in times[1:]:
         last = pieces[-1][-1]
-        if run[last // 2] == run[time // 2] and not (excess[last + 1 : time] > 0).any():
+        if run[last // 2] == run[time // 2] and shortage[max(time - 1, last)] == shortage[last]:
             pieces[-1].append(time)
         else:
             pieces.append([time])
     return pieces
+
+
+def _traffic(pieces: list[list[int]], weight: np.ndarray, is_constant: bool) -> float:
+    """The cycles that loads and stores around these pieces would take."""
+    reloads = sum(weight[times[0]] for times in pieces if times[0] % 2 == 0)
+    stores = sum(weight[times[0]] for times in pieces if any(time % 2 for time in times))
+    return float(reloads if is_constant else 2 * reloads + stores)
 
 
 def _rewrite(

@@ -19,8 +19,9 @@ from ..language import Function, Int, Value
 from ..program import Array
 
 MAX_START = 1 << 18
-_MAX_SHIFT = 22  # leaves room for the zero point, and for sums that carry a gain of 256
+_MAX_SHIFT = 22  # leaves room above for the zero point
 _MAX_GAIN_BITS = 8
+_MAX_LINE_SHIFT = _MAX_SHIFT - _MAX_GAIN_BITS
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,8 @@ def requantizer(channels: Channels) -> Requantizer:
     """The cheapest exact one."""
     steps = _steps(channels)
     varies = channels.outputs(channels.least) != channels.outputs(channels.most)
-    own_shifts = np.minimum(-1 - channels.rescale.shift, _MAX_SHIFT)
-    common_shift = own_shifts[varies].min(initial=_MAX_SHIFT)
+    own_shifts = np.minimum(-1 - channels.rescale.shift, _MAX_LINE_SHIFT)
+    common_shift = own_shifts[varies].min(initial=_MAX_LINE_SHIFT)
     if common_shift >= 0:
         for shifts in (np.full_like(own_shifts, common_shift), np.where(varies, own_shifts, 0)):
             lines = []

@@ -1,10 +1,7 @@
 """Machine code as a .mpy file, version 6.3, which MicroPython reads from 1.23 on."""
 
-ARCHITECTURES = (
-    *(None, "x86", "x64", "armv6", "armv6m", "armv7m", "armv7em", "armv7emsp", "armv7emdp"),
-    *("xtensa", "xtensawin", "rv32imc", "rv64imc"),
-)
-_VERSION, _SUB_VERSION = 6, 3
+from midge_desktop.board.library import ARCHITECTURES, MPY_VERSION
+
 _SMALL_INT_BITS = 31
 _BYTECODE, _VIPER, _HAS_CHILDREN = 0, 2, 4
 _FUNCTION_TABLE = b"\x00"  # the type of the constant that stands for `mp_fun_table`
@@ -20,7 +17,7 @@ _MODULE_BODY = bytes(
 
 def version(architecture: str) -> int:
     """As in the low bits of `sys.implementation._mpy`."""
-    return ARCHITECTURES.index(architecture) << 10 | _SUB_VERSION << 8 | _VERSION
+    return ARCHITECTURES.index(architecture) << 10 | MPY_VERSION[1] << 8 | MPY_VERSION[0]
 
 
 def native_module(code: bytes, architecture: str) -> bytes:

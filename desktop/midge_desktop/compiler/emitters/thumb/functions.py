@@ -204,6 +204,8 @@ def _integer_instruction(op: Op, d: int, sources: list[int]) -> bytes:
         return enc.three(
             0xF300_0000 | bool(last) << 21 | enc.amount(int(last)), d, n, op.detail - 1
         )
+    if name == "add" and last == 0:
+        return enc.move(d, n)
     if name in enc.SHIFTS:
         return enc.shift_by(name, d, n, int(last))
     return enc.immediate(name, d, n, int(last))

@@ -18,6 +18,7 @@ from ...language.passes import count_down, read_counts, tidy
 from ...language.values import float_bits, type_of
 from ..registers import hoist_constants
 from .encoding import OPCODES, SHIFTS, modified_immediate, takes_immediate
+from .ordering import avoid_stalls
 
 _COMMUTATIVE = ("add", "mul", "and", "or", "xor")
 
@@ -32,7 +33,7 @@ class Access(NamedTuple):
 
 
 def select_instructions(function: Function) -> list[Op]:
-    return _Selector(function).ops
+    return avoid_stalls(_Selector(function).ops)
 
 
 class _Selector:
