@@ -1,0 +1,90 @@
+"""`midge compile`."""
+
+import json
+import shlex
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from midge import MidgeError
+from midge.container import Container
+from midge.model import Model
+from midge_desktop import formats
+from midge_desktop.compiler import compile_raw
+from midge_desktop.files import check_output, replacing
+from midge_desktop.text import format_table
+
+from .compile_options import TARGET_HELP, add_compile_options, build_for
+
+Output = tuple[dict[str, bytes], dict[str, int], str]  # files, sizes in bytes, what to do next
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("model", type=Path)
+    parser.add_argument("--target", help=TARGET_HELP)
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--format", choices=_FORMATS, default="mpy", help="(default: mpy)")
+    add_compile_options(parser)
+    parser.add_argument("--json", action="store_true", help="report as JSON")
+
+
+def run(args: Namespace) -> None:
+    if args.format in ("mpy", "raw") and not args.target:
+        raise MidgeError(f"give --target: {TARGET_HELP}")
+    if args.learn and args.format != "mpy":
+        raise MidgeError(f"--format {args.format} only predicts: leave out --learn")
+    if args.output.is_file():
+        raise MidgeError(f"{args.output} is a file: name a folder")
+    files, sizes, advice = _FORMATS[args.format](formats.load(args.model), args)
+    for name in files:
+        if (args.output / name).exists():
+            _check_replaceable(args.output / name, args.model)
+    for name, content in files.items():
+        (args.output / name).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(args.output / name) as partial:
+            partial.write_bytes(content)
+    if args.json:
+        report = {f"{name}_bytes": size for name, size in sizes.items()}
+        print(json.dumps(report | {"files": list(files)}, indent=2))
+    else:
+        print(format_table(["", "bytes"], list(sizes.items())), advice, sep="\n")
+
+
+def _check_replaceable(path: Path, source: Path) -> None:
+    """A compiled model cannot be opened again, so it must never take a trained one's place."""
+    check_output(path, source)
+    if path.suffix == ".midge":
+        with Container(path) as file:
+            if file.find(b"EXEC") < 0:
+                raise MidgeError(f"{path} is a model, not a compiled one: choose another folder")
+
+
+def _native(model: Model, args: Namespace) -> Output:
+    build, name = build_for(model, args), args.model.stem
+    files = build.files(name)
+    sizes = {
+        "code": build.code_bytes,
+        "weight": build.weight_bytes,
+        "arena": build.arena_bytes,
+        "ram": build.ram_bytes,
+        "flash": sum(map(len, files.values())),
+    }
+    tops = dict.fromkeys(str(args.output / path.partition("/")[0]) for path in files)
+    advice = (
+        f"copy it:       {shlex.join(['mpremote', 'cp', '-r', *tops, ':'])}\n"
+        f"on the board:  import midge; model = midge.load({name + '.midge'!r})"
+    )
+    return files, sizes, advice
+
+
+def _raw(model: Model, args: Namespace) -> Output:
+    build = compile_raw(model, args.target, optimize=args.optimize)
+    linked = build.linked
+    sizes = {
+        "code": len(build.image.code),
+        "weight": len(linked.weights),
+        "arena": linked.plan.size,
+    }
+    return build.files(), sizes, f"the offsets are in {args.output / 'layout.json'}"
+
+
+_FORMATS = {"mpy": _native, "raw": _raw}
