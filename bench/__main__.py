@@ -1,0 +1,14 @@
+"""`make bench` runs every topic, and `make bench ONLY="inference learning"` some."""
+
+import pkgutil
+import sys
+from importlib import import_module
+
+import bench
+
+topics = [module.name for module in pkgutil.iter_modules(bench.__path__) if module.name[0] != "_"]
+if unknown := set(sys.argv[1:]) - set(topics):
+    sys.exit(f"there is no benchmark called {unknown.pop()}: choose from {', '.join(topics)}")
+for topic in sys.argv[1:] or topics:
+    print(f"\n== {topic} ==", flush=True)
+    import_module(f"bench.{topic}").main()
