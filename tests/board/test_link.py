@@ -126,6 +126,13 @@ def test_program_that_ignores_ctrl_c(virtual_board):
         Link(port, patience=0.1)
 
 
+def test_boot_py_that_never_ends(virtual_board):
+    virtual = virtual_board(library=False)
+    (virtual.folder / "boot.py").write_text("import time; time.sleep(60)")
+    with pytest.raises(LinkError, match=r"boot\.py does not end"):
+        Link(virtual.port, patience=0.3)
+
+
 def test_cable_pulled(virtual_board):
     virtual = virtual_board(library=False)
     pull = threading.Timer(0.1, virtual.unplug)

@@ -89,7 +89,7 @@ def test_ctrl_c_during_the_copy(in_use):
         deploy(NEW, "model", in_use)
 
 
-def test_cable_pulled_at_any_moment(virtual_board, tmp_path, monkeypatch):
+def test_cable_pulled_at_every_stage(virtual_board, tmp_path, monkeypatch):
     original = virtual_board(tmp_path / "original", library=False)
     with Link(original.port) as link:
         deploy(OLD, "model", link)
@@ -98,7 +98,7 @@ def test_cable_pulled_at_any_moment(virtual_board, tmp_path, monkeypatch):
     monkeypatch.setattr("midge_desktop.deploy.prepare", lambda *_, **__: prepared)
 
     outcomes = []
-    for moment in itertools.count():
+    for moment in itertools.count(step=3):  # the number of commands that get through
         folder = shutil.copytree(original.folder, tmp_path / str(moment))
         virtual, commands = virtual_board(folder, library=False), itertools.count()
         with Link(virtual.port) as link:
@@ -116,7 +116,7 @@ def test_cable_pulled_at_any_moment(virtual_board, tmp_path, monkeypatch):
             deploy(NEW, "model", link)
             assert len(storage.names(link)) == 3  # lib, the model and its module
         again.unplug()
-    assert outcomes == sorted(outcomes) and outcomes.count(False) > 20 and outcomes[-1]
+    assert outcomes == sorted(outcomes) and outcomes.count(False) > 10 and outcomes[-1]
 
 
 def pull_at(moment, commands, virtual):

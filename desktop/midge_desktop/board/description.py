@@ -2,13 +2,8 @@
 
 from dataclasses import dataclass
 
+from midge_desktop.board.library import ARCHITECTURES
 from midge_desktop.board.link import Link
-
-# In the order of MicroPython's py/persistentcode.h.
-_ARCHITECTURES = (
-    None, "x86", "x64", "armv6", "armv6m", "armv7m", "armv7em", "armv7emsp", "armv7emdp",
-    "xtensa", "xtensawin", "rv32imc", "rv64imc",
-)  # fmt: skip
 
 _ASK = """
 def _describe():
@@ -18,6 +13,13 @@ def _describe():
         ulab = ulab.__version__
     except ImportError:
         ulab = None
+    path, loaded = sys.path[:], sys.modules.pop("midge", None)
+    sys.path[:] = [entry for entry in path if entry == ".frozen"]
+    try: import midge
+    except ImportError: pass
+    sys.path[:] = path
+    frozen = bool(sys.modules.pop("midge", None))
+    if loaded: sys.modules["midge"] = loaded
     about = sys.implementation
     disk = os.statvfs(os.getcwd() or "/")
     gc.collect()
@@ -25,8 +27,8 @@ def _describe():
         implementation=about.name,
         machine=getattr(about, "_machine", sys.platform), platform=sys.platform,
         version=tuple(about.version[:3]), mpy=getattr(about, "_mpy", 0), ulab=ulab,
-        free_heap=gc.mem_free(), free_flash=disk[1] * disk[4], block_bytes=disk[1],
-        folder=os.getcwd(), search_path=sys.path)
+        free_heap=gc.mem_free(), free_flash=disk[1] * disk[4], block_bytes=disk[1] or 1,
+        folder=os.getcwd(), search_path=path, frozen_library=frozen)
 """
 
 
@@ -43,6 +45,7 @@ class Description:
     block_bytes: int  # a file takes a whole number of these
     folder: str  # the working directory
     search_path: list[str]
+    frozen_library: bool  # midge is part of the firmware
 
     @property
     def mpy_version(self) -> tuple[int, int]:
@@ -52,7 +55,7 @@ class Description:
     def architecture(self) -> str | None:
         """The kind of native code that it loads, if any."""
         number = self.mpy >> 10 & 15
-        return _ARCHITECTURES[number] if number < len(_ARCHITECTURES) else None
+        return ARCHITECTURES[number] if number < len(ARCHITECTURES) else None
 
 
 def describe(link: Link) -> Description:

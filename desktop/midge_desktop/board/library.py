@@ -15,6 +15,12 @@ import mpy_cross
 from midge import MidgeError
 
 PACKAGES = "midge", "midge_device"
+MPY_VERSION = 6, 3  # of the .mpy format, which MicroPython reads from 1.23 on
+# In the order of MicroPython's py/persistentcode.h.
+ARCHITECTURES = (
+    None, "x86", "x64", "armv6", "armv6m", "armv7m", "armv7em", "armv7emsp", "armv7emdp",
+    "xtensa", "xtensawin", "rv32imc", "rv64imc",
+)  # fmt: skip
 
 
 @cache

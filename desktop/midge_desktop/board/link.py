@@ -19,6 +19,7 @@ from midge_desktop.board.transport import FRIENDLY_BANNER, Transport
 _END = b"\x04"  # of a command's output, and again of its traceback
 _REBOOTED = FRIENDLY_BANNER + b">>> "
 _CHUNK_BYTES = 1536  # of a file per command: the board holds about three times this
+_BOOT_PATIENCES = 5  # boot.py may be joining a network
 _ATTEMPTS = 3  # opening the port resets some boards, which then miss the first Ctrl-C
 
 
@@ -149,15 +150,26 @@ class Link:
     def _enter(self, reset: bool) -> None:
         self._busy = True
         with self._talking():
-            for _ in range(_ATTEMPTS):
-                with suppress(TimeoutError):
-                    self._transport.enter_raw_repl(reset)
-                    self._busy = False
-                    return
-        raise LinkError(
-            f"no MicroPython prompt on {self.port}: press the board's reset button, and check that "
-            "it runs MicroPython, that boot.py ends and that its program does not ignore Ctrl-C"
-        )
+            if not any(self._interrupted() for _ in range(_ATTEMPTS)):
+                raise LinkError(
+                    f"no MicroPython prompt on {self.port}: press the board's reset button, and "
+                    "check that it runs MicroPython and that its program does not ignore Ctrl-C"
+                )
+            try:
+                if reset:
+                    self._transport.soft_reset(_BOOT_PATIENCES * self._patience)
+            except TimeoutError:
+                raise LinkError(
+                    f"boot.py does not end on {self.port}: stop it with Ctrl-C in `mpremote repl`, "
+                    "and move its work to main.py"
+                ) from None
+        self._busy = False
+
+    def _interrupted(self) -> bool:
+        with suppress(TimeoutError):
+            self._transport.interrupt()
+            return True
+        return False
 
     def _send(self, code: str) -> None:
         if self._busy:  # the last command was given up on

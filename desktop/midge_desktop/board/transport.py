@@ -23,9 +23,16 @@ class Transport(SerialTransport):  # type: ignore[misc]
             super().close()
         self.serial.close()
 
-    def enter_raw_repl(self, soft_reset: bool = True) -> None:
+    def interrupt(self) -> None:
+        """Stop whatever is running, and wait for the raw REPL."""
         self._unread.clear()
-        super().enter_raw_repl(soft_reset)
+        self.enter_raw_repl(soft_reset=False)
+
+    def soft_reset(self, boot_seconds: float) -> None:
+        """From the raw REPL and back to it, leaving boot.py its time."""
+        self.serial.write(b"\x04")
+        self.receive((b"soft reboot\r\n",), self.patience)
+        self.receive((RAW_BANNER,), boot_seconds)
 
     def read_until(self, _: int, ending: bytes, **__: object) -> bytes:
         """mpremote's own takes a byte at a time, naps for 10 ms, and prints when it gives up."""

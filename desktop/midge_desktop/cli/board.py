@@ -45,8 +45,10 @@ def run(args: argparse.Namespace) -> None:
     heap = heap if args.heap is None else args.heap
     flash = flash if args.flash is None else args.flash
     simulated.apply_options(args)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with VirtualBoard(args.folder, heap_bytes=heap, flash_bytes=flash, ulab=args.ulab) as board:
+    board = VirtualBoard(args.folder, heap_bytes=heap, flash_bytes=flash, ulab=args.ulab)
+    for ending in signal.SIGTERM, signal.SIGHUP:  # so that the interpreter is stopped too
+        signal.signal(ending, signal.default_int_handler)
+    with board:
         port = shlex.quote(board.port)
         kind = "ulab" if args.ulab else f"native code and a heap of {heap // 1024} KiB"
         print(board.port)

@@ -125,7 +125,7 @@ def _connected(port: str | Link | None) -> Iterator[Link]:
 
 def _remove_stale_modules(link: Link, bundle: Bundle) -> None:
     """Earlier builds of this model, unless a renamed model file still needs one."""
-    for module in bundle.model_files.keys() - {bundle.model_path}:
-        earlier = re.compile(re.escape(module.rpartition("_")[0]) + r"_[0-9a-f]{8}\.mpy")
-        if stale := set(filter(earlier.fullmatch, storage.names(link))) - {module}:
-            storage.remove(link, stale - set(link.run(_MODULES_IN_USE).splitlines()))
+    prefix = next(iter(bundle.model_files)).rpartition("_" if bundle.target else ".")[0]
+    earlier = re.compile(re.escape(prefix) + r"_[0-9a-f]{8}\.mpy")
+    if stale := set(filter(earlier.fullmatch, storage.names(link))) - set(bundle.model_files):
+        storage.remove(link, stale - set(link.run(_MODULES_IN_USE).splitlines()))

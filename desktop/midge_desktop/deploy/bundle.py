@@ -9,16 +9,16 @@ from midge.model import Model
 from midge.model_file import model_sections
 from midge_desktop.board import library
 from midge_desktop.board.description import Description
+from midge_desktop.board.library import MPY_VERSION
 from midge_desktop.compiler import compile_model
 from midge_desktop.compiler.targets import TARGETS
 
 # An empty section that marks a copy of a desktop's file. Saving on the board leaves it out.
 DEPLOYED = b"DPLY"
 
-_MPY_VERSION = (6, 3)
 _CORTEX_M = ["armv7emdp", "armv7emsp", "armv7em", "armv7m", "armv6m"]  # each runs those after it
 _CALLER_BYTES = 4096  # left for the program that calls the model
-_ARRAY_ENGINE_BYTES = 30 * 1024  # its modules, for the least of models, on a 32-bit board
+_ARRAY_ENGINE_BYTES = 40 * 1024  # its modules, for the least of models, on a 32-bit board
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,8 @@ def prepare(
     elif board.ulab:
         files = _array_files(model, name)
         values = sum(math.prod(layer.output_shape) for layer in model.layers)
-        heap = _ARRAY_ENGINE_BYTES + len(files[f"{name}.midge"]) + 4 * values + spare
+        heap = len(files[f"{name}.midge"]) + 4 * values + spare
+        heap += 0 if board.frozen_library else _ARRAY_ENGINE_BYTES
     else:
         lacks = "has no ulab" if ulab else "has no ulab, and loads no code that midge compiles"
         raise MidgeError(f"{board.machine} {lacks}: flash a firmware that includes ulab")
@@ -87,14 +88,14 @@ def choose_target(board: Description) -> str | None:
 
 
 def _check_firmware(board: Description) -> None:
-    if board.implementation == "micropython" and board.mpy_version == _MPY_VERSION:
+    if board.implementation == "micropython" and board.mpy_version == MPY_VERSION:
         return
     version = ".".join(map(str, board.version))
-    newer = board.implementation == "micropython" and board.mpy_version > _MPY_VERSION
+    newer = board.implementation == "micropython" and board.mpy_version > MPY_VERSION
     remedy = "upgrade midge" if newer else "flash MicroPython 1.23 or later from micropython.org"
     raise MidgeError(
         f"the board runs {board.implementation} {version}, which cannot load midge's .mpy files "
-        f"(version {_MPY_VERSION[0]}.{_MPY_VERSION[1]}): {remedy}"
+        f"(version {MPY_VERSION[0]}.{MPY_VERSION[1]}): {remedy}"
     )
 
 

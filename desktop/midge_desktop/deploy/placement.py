@@ -8,16 +8,6 @@ from midge_desktop.board import library, storage
 from midge_desktop.board.description import Description
 from midge_desktop.board.link import Link
 
-_IS_FROZEN = """
-    import sys
-    _path, sys.path[:] = sys.path[:], [".frozen"]
-    try: import midge
-    except ImportError: pass
-    sys.path[:] = _path
-    print("midge" in sys.modules)
-    sys.modules.pop("midge", None)
-    """
-
 
 @dataclass(frozen=True)
 class Placement:
@@ -47,7 +37,7 @@ def _import_folder(link: Link, board: Description) -> str:
     """The first entry of sys.path that has the library, or else is a lib folder."""
     for folder in board.search_path:
         if folder == ".frozen":
-            if link.run(_IS_FROZEN).strip() == "True":
+            if board.frozen_library:
                 return folder
             continue
         names = storage.names(link, folder)
