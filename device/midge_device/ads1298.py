@@ -161,12 +161,12 @@ class ADS1298(Source):
         period = 256_000_000 // self.rate
         # Until the period is measured, follow a clock that is up to 3% slow.
         state = array("i", (period, period >> 5, 0, 0, 0, 0, 256, 0, self.channels, self._sensed))
-        self._request = bytes((_RDATA,)) + bytes(3 + 3 * self.channels)
-        self._frame = bytearray(len(self._request))
-        self._state, self._ring_state, self._at = state, capture.state, 0
-        self._ring: "array[int] | None" = capture.ring
+        request = bytes((_RDATA,)) + bytes(3 + 3 * self.channels)
+        frame = bytearray(len(request))
+        bus = [self._cs, self._exchange, request, frame]
+        self._kit: "list[Any]" = [0, state, capture.ring, capture.state] + bus
         self._command(_START)
-        self._transfer(self._request, self._frame)  # clears a DRDY left from an earlier run
+        self._transfer(request, frame)  # clears a DRDY left from an earlier run
         listen(self._drdy, self._on_ready, self._drdy.IRQ_FALLING)
         for _ in range(1000):
             sleep_ms(4)
@@ -181,21 +181,24 @@ class ADS1298(Source):
 
     def stop(self) -> None:
         self._drdy.irq(None)
-        self._ring = None
+        self._kit = []
         self._command(_STOP)
 
-    def _on_ready(self, drdy: "Any") -> None:
-        """Calling a Python method costs more than unpacking a frame, so this calls none."""
+    @micropython.viper
+    def _on_ready(self, drdy):  # type: ignore[no-untyped-def]
+        """Each look-up and each call of bytecode is dear, hence viper and the one list."""
         now = ticks_us()
-        if drdy() or self._ring is None:  # a soft handler that waited in the queue too long
+        kit = self._kit
+        if drdy() or not kit:  # a soft handler that waited in the queue too long
             return
-        self._cs(0)
-        self._exchange(self._request, self._frame)
-        sleep_us(2)  # 4 chip clocks before CS rises
-        self._cs(1)
-        mark = _decode(self._state, self._frame, self._at, self._ring, now)
+        at, state, ring, ring_state, cs, exchange, request, frame = kit
+        cs(0)
+        exchange(request, frame)
+        sleep_us(3)  # 4 chip clocks before CS rises
+        cs(1)
+        mark = int(_decode(state, frame, at, ring, now))
         if mark >= 0:
-            self._at = commit(self._ring_state, mark >> 8, mark)
+            kit[0] = commit(ring_state, mark >> 8, mark)
 
     def _command(self, command: int) -> None:
         self._transfer(bytes((command,)), bytearray(1))
@@ -276,4 +279,6 @@ def _decode(state: ptr32, frame: ptr8, at: int, ring: ptr32, now: int) -> int:
         byte += 3
         at += 1
     status = frame[1] << 16 | frame[2] << 8 | frame[3]
-    return (missed - 1 & _LONGEST_GAP) << 8 | (status >> 12 | status >> 4) & state[_SENSED]  # type: ignore[no-any-return]
+    lead_off: int = (status >> 12 | status >> 4) & state[_SENSED]
+    missed = (missed - 1) & _LONGEST_GAP
+    return missed << 8 | lead_off

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     ptr16 = array[int]
     ptr32 = array[int]
 
-# Words of Capture.state; positions and sizes are in frames. None is ever negative: viper loads are unsigned.
+# Words of Capture.state, in frames. None is ever negative, because viper loads are unsigned.
 _SIZE = const(0)
 _PACKET_BITS = const(1)  # log2 of the frames in a packet
 _HOP = const(2)
@@ -101,6 +101,8 @@ class Capture:
     def start(self) -> None:
         """Empty the ring, zero the count of losses and start the source."""
         self.stop()
+        if self.source.channels != self._channels:
+            raise MidgeError("the source's channels have changed: make a new Capture")
         self._empty()
         self.source.start(self)
 

@@ -1,5 +1,7 @@
 import pytest
 
+from midge_desktop.board import library
+
 CHIPS = ["ads1298", "iis3dwb"]
 
 
@@ -103,6 +105,15 @@ def test_a_block_of_another_kind_is_refused(simulate):
     """) == {True}
 
 
+def test_a_ring_made_for_fewer_channels_is_refused(simulate):
+    assert "make a new Capture" in simulate("""
+        iis3dwb_chip()
+        capture = Capture(iis3dwb(axes="z"), 10)
+        capture.source.configure(axes="xyz")
+        result = complaint(capture.start)
+    """)
+
+
 def test_a_sensor_that_falls_silent_is_reported(simulate):
     assert "no samples from the ads1298" in simulate("""
         ads1298_chip()
@@ -168,3 +179,9 @@ def test_a_microphone_marks_overruns_and_only_those(simulate, bits):
     assert [gap > 0 for gap in gaps] == [jump > 0 for jump in jumps]
     assert sum(jumps) > 4000
     assert gaps == pytest.approx(jumps, abs=32)
+
+
+@pytest.mark.parametrize("architecture", ["armv6m", "armv7emsp", "xtensawin", "rv32imc"])
+def test_emg_capture_takes_at_most_9_kib_of_flash(architecture):
+    files = library.compiled(architecture, ["midge_device/capture.py", "midge_device/ads1298.py"])
+    assert sum(map(len, files.values())) <= 9 * 1024

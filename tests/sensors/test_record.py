@@ -20,6 +20,7 @@ from midge_desktop import recording
 from midge_desktop.board import definitions
 from midge_desktop.cli import main
 from midge_desktop.recording import simulated, wiring
+from midge_desktop.recording.lines import TakeBuilder
 from midge_desktop.recording.store import PAUSE
 
 VOLTS, G = 2.4 / 6 / (2**23 - 1), 0.488e-3
@@ -315,3 +316,34 @@ def test_the_simulator_keeps_off_a_users_sensor_py_and_refuses_counts(tmp_path):
     with pytest.raises(MidgeError, match="not a simulator's"):
         simulated.equip(tmp_path, "ads1298")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["sensor = mine"]
+
+
+@pytest.mark.parametrize("typecode", ["h", "i"])
+def test_lines_carry_any_count_of_any_source(simulate, typecode):
+    limits = np.iinfo(typecode)
+    counts = (
+        np.random.default_rng(0).integers(limits.min, limits.max, (60, 2))
+        >> np.arange(60)[:, None] % 32
+    )
+    counts[:3] = [[limits.min, limits.max], [limits.max, limits.min], [0, -1]]
+    lines = simulate(
+        """
+        from midge_device.sources import Sampler
+        from midge_device.stream import Sender
+        frames, result = iter(counts * 2), []
+        def read_into(frame):
+            frame[0], frame[1] = next(frames)
+        class Console:
+            def write(self, line, size):
+                result.append(bytes(line[: size - 1]))
+        Sender(Sampler(Timer(), read_into, 2, 1000, typecode=typecode), 100, Console()).send(60)
+        """,
+        counts=counts.tolist(),
+        typecode=typecode,
+    )
+    builder = TakeBuilder("any", recording.Sensor("any", 2, 1000, 1, "count", typecode))
+    builder.begin_capture(60)
+    for line in lines:
+        builder.add(line)
+    assert np.array_equal(builder.take().counts, counts)
+    assert min(b"".join(lines)) >= 0x40
