@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from midge import Dense, Model
+from midge import GRU, Dense, Model
 from midge_desktop import load
 from midge_desktop.cli import main
 from midge_desktop.training import evaluate
@@ -64,6 +64,25 @@ def test_a_loss_past_the_margin_writes_nothing(capsys, model, test, measure):
     assert (status, report["written"], report["score"]["measure"]) == (1, False, measure)
     assert "the margin is 5" in err and not Path("q.midge").exists()
     assert run(capsys, f"quantize {model}.midge inputs.npy {options}")[0] == 0
+
+
+@pytest.mark.parametrize("options", ["", "--weights-only"])
+def test_sequences_of_different_lengths(capsys, options):
+    Model((2,), [GRU(6), Dense(2, "softmax")], ["no", "yes"]).save("gru.midge")
+    random = np.random.default_rng(0)
+    rows = [
+        f"{random.normal():.3f},{random.normal():.3f},{take},{['no', 'yes'][take % 2]}"
+        for take in range(30)
+        for _ in range(3 + take % 5)
+    ]
+    Path("takes.csv").write_text("\n".join(["a,b,take,label", *rows]))
+    command = (
+        f"quantize gru.midge takes.csv --sequence take -o q.midge --margin 10 --json {options}"
+    )
+    status, report, _ = run(capsys, command)
+    recurrent = report["layers"][0]
+    assert (status, report["score"]["samples"], recurrent["format"]) == (0, 30, "int8 weights")
+    assert 0.9999 < recurrent["output"]["cosine_similarity"] < 1
 
 
 def test_weights_only_needs_no_data_and_can_be_undone(capsys, files):

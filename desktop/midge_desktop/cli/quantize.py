@@ -79,17 +79,20 @@ def run(args: Namespace) -> None:
         print(f"weights {before:,} -> {after:,} bytes")
         print(score or "accuracy was not measured: give DATA for that")
     if score and not accepted:
-        remedy = (
-            "try --float-layers 1" + (not args.weights_only) * ", --outliers 1 or --weights-only"
-        )
-        if score.measure in ("agreement", "deviation"):
-            remedy = (
-                f"without labels every change counts as a loss, so give labelled data; {remedy}"
-            )
         raise MidgeError(
             f"{args.output} was not written: it lost {score.lost:.2f} points, and the margin is "
-            f"{args.margin:g}: {remedy}, or raise --margin"
+            f"{args.margin:g}: {_remedy(args, score)}, or raise --margin"
         )
+
+
+def _remedy(args: Namespace, score: report.Score) -> str:
+    if args.int8_ends:
+        return "drop --int8-ends, which gives all inputs one scale"
+    if score.measure in ("agreement", "deviation"):
+        return "without labels every change counts as a loss, so give labelled data"
+    if args.weights_only:
+        return "keep the last layers in float with --float-layers"
+    return "try --float-layers, --outliers or --weights-only"
 
 
 def _read_test_data(path: Path, args: Namespace, model: Model) -> Dataset:
