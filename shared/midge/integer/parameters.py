@@ -44,7 +44,7 @@ def clamp_range(activation: str, quant: Quant) -> tuple[int, int]:
     return int(low), int(high)
 
 
-def kernel_rescale(layer: Any, source: Quant, dense: bool = False) -> Rescale:
+def kernel_rescale(layer: Any, source: Quant) -> Rescale:
     """From the sums of a dense layer or a convolution to its output, for each output channel."""
     scales = layer.weights["kernel_scale"].tolist()
     pairs = np.array([Rescale.of(source.scale * scale / layer.quant.scale) for scale in scales])
@@ -84,7 +84,7 @@ class SumRescales(NamedTuple):
     output: Rescale
 
 
-def sum_rescales(first: Quant, second: Quant, output: Quant, subtract: bool = False) -> SumRescales:
+def sum_rescales(first: Quant, second: Quant, output: Quant) -> SumRescales:
     """How an Add or a Subtract brings its terms to one scale, and the result to the output's."""
     common = 2 * max(first.scale, second.scale)
     factors = first.scale / common, second.scale / common, common / (output.scale * 2**SUM_HEADROOM)

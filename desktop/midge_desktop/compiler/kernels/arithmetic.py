@@ -23,6 +23,7 @@ Sums = list[list[Operand]]  # [filter][pixel]
 
 
 class Arithmetic(ABC):
+    target: Target
     filters: Array  # (filters, taps)
     element: Kind  # an input as the band holds it
     word: Kind  # one load from the band
@@ -72,12 +73,12 @@ class Arithmetic(ABC):
         return self
 
 
-def arithmetic_for(layer: Any, source: Tensor, target: Target, *, dense: bool) -> Arithmetic:
+def arithmetic_for(layer: Any, source: Tensor, target: Target) -> Arithmetic:
     """The format of a Dense, Conv or DepthwiseConv layer."""
     depthwise = type(layer).__name__.startswith("Depthwise")
     if source.quant:
         kernel = layer.weights["kernel"]
-        return Integers(layer, kernel.T if depthwise else kernel, source.quant, target, dense)
+        return Integers(layer, kernel.T if depthwise else kernel, source.quant, target)
     weights = layer.float_weights() if depthwise else layer.weights
     kernel = weights["kernel"].T if depthwise else weights["kernel"]
     floats = Floats(kernel, weights.get("bias"), weights.get("kernel_scale"), target)
@@ -132,7 +133,7 @@ class Floats(Arithmetic):
             weights = k.take(self.stored, stream, filters * min(together, words - first))
             weights = weights if self.scale is None else [k.to_float(w) for w in weights]
             terms = [(i, pixel) for i in range(len(weights)) for pixel in range(len(inputs))]
-            # Two at a time, as a result that is used at once costs a cycle more.
+            # Two at a time, as a result that is used at once costs most FPUs a cycle more.
             for pair in (terms[i : i + 2] for i in range(0, len(terms), 2)):
                 products = [weights[i] * inputs[pixel][first + i // filters] for i, pixel in pair]
                 for (i, pixel), product in zip(pair, products, strict=True):
@@ -164,9 +165,7 @@ class Integers(Arithmetic):
 
     element, output = I16, I8
 
-    def __init__(
-        self, layer: Any, filters: Array, source: Quant, target: Target, dense: bool
-    ) -> None:
+    def __init__(self, layer: Any, filters: Array, source: Quant, target: Target) -> None:
         self.filters, self.target = filters.astype(np.int64), target
         self.lanes, self.word = (2, I32) if target.dsp else (1, I16)
         self.padding, self.weight_bytes = source.zero_point, filters.size
@@ -174,7 +173,7 @@ class Integers(Arithmetic):
         plus, minus = self.filters.clip(min=0).sum(1), self.filters.clip(max=0).sum(1)
         channels = Channels(
             parameters.folded_bias(layer, source, filters),
-            parameters.kernel_rescale(layer, source, dense),
+            parameters.kernel_rescale(layer, source),
             127 * minus - 128 * plus,
             127 * plus - 128 * minus,
             layer.quant.zero_point,

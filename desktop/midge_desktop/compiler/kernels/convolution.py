@@ -9,7 +9,8 @@ import numpy as np
 from ..language import Value, Var
 from ..program import Choice, Step, Tensor
 from ..targets import Target
-from .arithmetic import Arithmetic, Sums, arithmetic_for
+from . import dotted
+from .arithmetic import Arithmetic, Integers, Sums, arithmetic_for
 from .band import Band, Geometry
 from .elementwise import activation_step
 from .site import Site
@@ -29,7 +30,7 @@ class _Schedule:
 
 
 def dense(site: Site) -> list[Choice]:
-    arithmetic = arithmetic_for(site.layer, site.source, site.target, dense=True)
+    arithmetic = arithmetic_for(site.layer, site.source, site.target)
     return product(site.name, arithmetic, site.source, site.output, site.target)
 
 
@@ -46,7 +47,7 @@ def product(
 def convolution(site: Site) -> list[Choice]:
     geometry = Geometry.of(site.layer.window)
     sweep = Sweep(site.name, geometry, site.source, site.output, site.target, site.pool)
-    arithmetic = arithmetic_for(site.layer, site.source, site.target, dense=False)
+    arithmetic = arithmetic_for(site.layer, site.source, site.target)
     return _choices(sweep.simplified(), arithmetic)
 
 
@@ -65,6 +66,8 @@ def _choices(sweep: Sweep, arithmetic: Arithmetic) -> list[Choice]:
 
 
 def _candidates(sweep: Sweep, arithmetic: Arithmetic, group: range) -> Iterator[Step]:
+    if sweep.target.accumulator and isinstance(arithmetic, Integers):
+        yield from dotted.candidates(sweep, arithmetic, group)
     tried = set()
     for pixels, filters, words in arithmetic.blockings(sweep.geometry.out_w > 1):
         tile = sweep.tile(pixels)

@@ -27,7 +27,7 @@ def depthwise(site: Site) -> list[Choice]:
 
 
 def _candidates(site: Site) -> Iterator[Step]:
-    arithmetic = arithmetic_for(site.layer, site.source, site.target, dense=False).for_depthwise()
+    arithmetic = arithmetic_for(site.layer, site.source, site.target).for_depthwise()
     geometry = Geometry.of(site.layer.window)
     sweep = Sweep(
         site.name, geometry, site.source, site.output, site.target, site.pool

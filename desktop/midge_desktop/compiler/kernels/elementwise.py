@@ -152,7 +152,7 @@ def _integer_binary(k: Step, layer: Any, a: Value, b: Value) -> Value:
     if layer.type_name == "Multiply":
         total, rescale = a * b, parameters.product_rescale(first, second, layer.quant)
     else:
-        scales = parameters.sum_rescales(first, second, layer.quant, layer.type_name != "Add")
+        scales = parameters.sum_rescales(first, second, layer.quant)
         total, rescale = (
             _sum(layer, _term(k, a, scales.first), _term(k, b, scales.second)),
             scales.output,
