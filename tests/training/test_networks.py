@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -71,6 +74,17 @@ def test_an_output_layer_is_added_only_if_missing():
 def test_a_residual_from_the_input_reads_it_scaled():
     model = build_model(classes(5), "dense(5, name=a), add(inputs=(a, input))")
     assert model.layers[2].inputs == (2, 1)
+
+
+def test_the_manuals_examples(capsys):
+    manual = (Path(__file__).parents[2] / "docs/training.md").read_text()
+    samples = [classes(9), classes(12, 12, 1), classes(20, 2), classes(20, 2)]
+    samples[-1].y, samples[-1].labels = np.arange(12) % 2, ["no", "yes"]
+    specs = re.findall(r'--layers "(.*)"', manual)
+    outputs = [build_model(*pair).output_shape for pair in zip(samples, specs, strict=True)]
+    assert outputs == [(3,), (3,), (3,), (1,)]
+    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], {})
+    assert "accuracy 9" in capsys.readouterr().out
 
 
 def test_inputs_are_scaled_inside_the_model():

@@ -88,6 +88,17 @@ def test_a_constant_unit_moves_into_the_next_bias():
     np.testing.assert_allclose(pruned.predict_batch(x), model.predict_batch(x), atol=1e-5)
 
 
+def test_without_data_the_units_of_the_input_do_not_matter():
+    model, x = build("pooled")
+    in_grey_levels = model.copy()
+    in_grey_levels.layers[0].weights["kernel"] /= 255
+    np.testing.assert_allclose(
+        prune(in_grey_levels, count=6).predict_batch(255 * x),
+        prune(model, count=6).predict_batch(x),
+        atol=1e-5,
+    )
+
+
 def test_every_layer_keeps_a_unit():
     model, _ = build("dense")
     assert count_units(prune(model, count=9)) == 2

@@ -17,6 +17,7 @@ from midge_desktop.training.augmentation import Shift
 from midge_desktop.training.fitting import DEFAULT_RATE
 
 VALIDATION = 0.15
+_GENTLER = 5  # a trained model goes on at this much lower a rate, so as not to lose what it knows
 _BATCHES_PER_EPOCH = 2000  # past this, the default batch grows...
 _BATCH_SIZES = (32, 512)  # ...within these limits
 
@@ -47,6 +48,8 @@ def _decay(text: str) -> str | float:
 def recall_training(args: Namespace, model: Model | None) -> None:
     """Split as the model's last run did, or its training samples would be used to validate it."""
     earlier = model.settings.get("training", {}) if model else {}
+    if model and not earlier and not args.validation:
+        common.tell("this model may have trained on the validation part: give --validation DATA")
     args.seed = earlier.get("seed", 0) if args.seed is None else args.seed
     args.split_seed = earlier.get("seed", args.seed)
     args.validation = args.validation or earlier.get("validation", VALIDATION)
@@ -90,6 +93,8 @@ def train(
     if share is None:
         held_out = common.read_data(Path(args.validation), args, model)
     options = fit_options(args, len(training), model.has_state)
+    if not is_new and args.learning_rate is None:
+        options["learning_rate"] = options["optimizer"].learning_rate / _GENTLER
     history = fit(
         model,
         training,

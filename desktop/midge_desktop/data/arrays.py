@@ -138,15 +138,15 @@ def _load_one(path: Path) -> Array:
 
 
 def _load_numpy(path: Path) -> dict[str, Array]:
-    try:
-        with path.open("rb") as file:
+    with path.open("rb") as file:
+        try:
             loaded = np.load(file, allow_pickle=False)
             return {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except _DAMAGED as error:
-        raise MidgeError(
-            f"{path.name} is damaged, or holds Python objects, which are unsafe to load: "
-            "save it again as plain arrays (labels.astype(str) for text)"
-        ) from error
+        except (*_DAMAGED, OSError, RuntimeError) as error:
+            raise MidgeError(
+                f"{path.name} is damaged, or holds Python objects, which are unsafe to load: "
+                "save it again as plain arrays (labels.astype(str) for text)"
+            ) from error
 
 
 def _load_matlab(path: Path) -> dict[str, Array]:

@@ -40,7 +40,8 @@ def _gathered(data: Dataset, samples: Samples, request: Request) -> Dataset:
     elif model := request.model:
         size, rank = prod(model.input_shape), len(model.input_shape)
         if model.has_state and data.x[0].size == size and data.x.ndim <= rank + 1:
-            return replace(gather(data, np.zeros(len(data))), is_stream=True)
+            is_stream = "file_per_sequence" not in request.layout
+            return replace(gather(data, np.zeros(len(data))), is_stream=is_stream)
         if data.y is None and data.x.size == size and len(data) > 1:  # the file is one sample
             data.x = data.x[None]
     return replace(data, names=np.array(samples.names) if samples.names else None)

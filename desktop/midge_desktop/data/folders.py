@@ -118,11 +118,16 @@ def _read_recordings(paths: list[Path], request: Request) -> Samples:
 
     first = read(max(paths, key=lambda path: path.stat().st_size), request)
     request = replace(request, known_layout=first.layout, options=replace(request.options, keep=()))
-    if first.layout:
+    if "columns" in first.layout:
         request = replace(request, options=replace(request.options, inputs=(), ignore=()))
     steps = [read(path, request).x for path in progress_bar(paths, "reading")]
     for path, x in zip(paths, steps, strict=True):
         if x.shape[1] != first.x.shape[1]:
             raise MidgeError(f"{path} has {x.shape[1]} columns, and other files {first.x.shape[1]}")
     sequences = np.repeat(np.arange(len(paths)), [len(x) for x in steps])
-    return replace(first, x=np.concatenate(steps), sequences=sequences)
+    return replace(
+        first,
+        x=np.concatenate(steps),
+        sequences=sequences,
+        layout=first.layout | {"file_per_sequence": True},
+    )

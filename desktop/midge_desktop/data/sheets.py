@@ -159,15 +159,20 @@ def _read_workbook(path: Path, options: Options) -> Table:
     heads = {
         name: [list(map(as_text, row)) for row in rows[:HEAD_ROWS]] for name, rows in sheets.items()
     }
-    with_data = [
-        name for name, head in heads.items() if sum(any(map(is_number, row)) for row in head) > 1
-    ]
+    with_data = [name for name, head in heads.items() if _has_data(head, len(heads))]
     if len(with_data) > 1:
         raise MidgeError(f"the sheets {with_data} all hold numbers: choose one with --sheet")
-    name = (with_data or list(sheets))[0]
+    if not with_data:
+        raise MidgeError("no sheet has rows of numbers")
+    (name,) = with_data
     header, start = find_start(heads[name], options)
     rows = sheets[name][start:]
     typed = (cell for row in rows[:HEAD_ROWS] for cell in row if isinstance(cell, str))
     decimal = options.decimal or find_decimal_mark(typed, "\t")
     frame = pd.DataFrame(rows, range(start + 1, start + 1 + len(rows)), dtype=object)
     return make_table(frame.mask(frame == "").infer_objects(), header, decimal)
+
+
+def _has_data(head: Rows, sheets: int) -> bool:
+    """Beside other sheets, one row with a number in it is only a note."""
+    return sum(any(map(is_number, row)) for row in head) > (sheets > 1)

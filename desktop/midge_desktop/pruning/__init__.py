@@ -9,7 +9,7 @@ from midge.model import Model
 from midge_desktop.data.dataset import Array
 from midge_desktop.pruning.surgery import without_units
 from midge_desktop.pruning.units import FIXED, find_units
-from midge_desktop.pruning.usefulness import channel_statistics, usefulness
+from midge_desktop.pruning.usefulness import guessed_statistics, measured_statistics, usefulness
 from midge_desktop.training.batches import as_dataset
 
 
@@ -18,15 +18,19 @@ def prune(
 ) -> Model:
     """A copy of `model` without its `count` least useful hidden units, or that `fraction` of them.
 
-    Inputs `x` (an array or a Dataset) show what the units really do; without them, noise stands
-    in. Channels that a residual connection adds together are one unit. Follow with `fit`.
+    Inputs `x` (an array or a Dataset) show what the units really do; without them, the weights
+    decide. Channels that a residual connection adds together are one unit.
     """
     if model.input_quant or any(
         layer.quant or "kernel_scale" in layer.weights for layer in model.layers
     ):
         raise MidgeError("this model is int8: prune the float model, or run `midge dequantize`")
     units = find_units(model)
-    statistics = channel_statistics(model, None if x is None else as_dataset(model, x))
+    statistics = (
+        guessed_statistics(model, units)
+        if x is None
+        else measured_statistics(model, as_dataset(model, x))
+    )
     candidates = _removable(units, usefulness(model, units, statistics))
     if fraction is not None and count is None and 0 < fraction < 1:
         count = max(1, round(fraction * count_units(model)))

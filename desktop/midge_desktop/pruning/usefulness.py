@@ -2,43 +2,43 @@
 
 import numpy as np
 
-from midge.layers.normalization import Normalization
+from midge.layers.normalization import BatchNormalization
 from midge.model import Model
 from midge_desktop.data.dataset import Array, Dataset
-from midge_desktop.pruning.units import mixes_channels
+from midge_desktop.pruning.units import FIXED, mixes_channels
 
 Statistics = list[tuple[Array, Array]]  # for each tensor, its channels' means and variances
 
 _SAMPLES = 1024
-_NOISE_STEPS = 16
 _PIECE = 64  # samples whose tensors are held at once
 
 
-def channel_statistics(model: Model, data: Dataset | None) -> Statistics:
-    """Without data, the means are unknown: they are given as 0, and count as variation."""
-    rng = np.random.default_rng(0)
-    inputs = _noise(model, rng) if data is None else data
-    chosen = rng.permutation(len(inputs))[:_SAMPLES]
+def measured_statistics(model: Model, data: Dataset) -> Statistics:
+    chosen = np.random.default_rng(0).permutation(len(data))[:_SAMPLES]
     moments = []
     for numbers in np.array_split(chosen, -(-len(chosen) // _PIECE)):
-        piece = inputs.take(numbers)
+        piece = data.take(numbers)
         real = piece.real_steps if model.has_state else slice(None)
         rows = [t[real].reshape(-1, t.shape[-1]).astype(np.float64) for t in model.tensors(piece.x)]
         moments.append([np.stack([r.mean(axis=0), np.square(r).mean(axis=0)]) for r in rows])
     statistics = []
     for of_tensor in zip(*moments, strict=True):
         mean, square = np.mean(of_tensor, axis=0)
-        mean *= data is not None
         statistics.append((mean, np.maximum(square - mean**2, 0)))
     return statistics
 
 
-def _noise(model: Model, rng: np.random.Generator) -> Dataset:
-    x = rng.standard_normal((4 * _PIECE, *[_NOISE_STEPS] * model.has_state, *model.input_shape))
-    if isinstance(first := model.layers[0], Normalization):
-        scale = first.weights["scale"]
-        x = x / np.where(scale == 0, 1, scale) + first.weights["mean"]
-    return Dataset(x.astype(np.float32))
+def guessed_statistics(model: Model, units: list[Array]) -> Statistics:
+    """With no data, a unit's variance goes by the weights into it, and its mean is taken as 0."""
+    variances = np.zeros(np.concatenate(units).max() + 1)
+    for layer, own in zip(model.layers, units[1:], strict=True):
+        if mixes_channels(layer):
+            power = np.square(layer.weights["kernel"]).sum(axis=1).reshape(-1, len(own)).sum(axis=0)
+            np.add.at(variances, own, power / (power.mean() or 1))
+        elif isinstance(layer, BatchNormalization):
+            variances[own] = np.square(layer.weights["gamma"])
+    variances[FIXED] = 1
+    return [(np.zeros(len(own)), variances[own]) for own in units]
 
 
 def usefulness(model: Model, units: list[Array], statistics: Statistics) -> Array:
