@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 
 from midge_desktop.board.link import Link
 
+_BATCH = 8  # files per command: round trips cost time, and long commands heap
+
 
 def listing(link: Link, folder: str = "") -> dict[str, int]:
     """The size of each file under `folder`, at any depth. A folder's own path ends in "/"."""
@@ -53,13 +55,12 @@ def differing(link: Link, files: Mapping[str, bytes]) -> list[str]:
             return size, crc
         """
     )
-    different = [
-        path
-        for path, data in files.items()
-        if link.eval(f"_crc({path!r})") != (len(data), crc32(data))
-    ]
+    paths, found = list(files), []
+    for start in range(0, len(paths), _BATCH):
+        found += link.eval(f"[_crc(path) for path in {paths[start : start + _BATCH]!r}]")
     link.run("del _crc")
-    return different
+    pairs = zip(files.items(), found, strict=True)
+    return [path for (path, data), there in pairs if there != (len(data), crc32(data))]
 
 
 def remove(link: Link, paths: Iterable[str]) -> None:

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from midge_desktop import formats
-from midge_desktop.compiler.schedules import BYTE_PRICES
+from midge_desktop.cli.compile_options import add_compile_options
 from midge_desktop.deploy import Deployment, deploy
 
 
@@ -14,8 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("--port", help="the board's port (default: the only USB serial port)")
     parser.add_argument("--name", help="the model's name on the board (default: its file's)")
-    parser.add_argument("--learn", action="store_true", help="compile the training step too")
-    parser.add_argument("--optimize", choices=BYTE_PRICES, default="speed")
+    add_compile_options(parser)
     parser.add_argument(
         "--ulab", action="store_true", help="use the array engine even if machine code would load"
     )
@@ -56,6 +55,8 @@ def _report(result: Deployment) -> str:
         "learning": "kept what the board had learned" * result.kept_learning,
         "use": f"import midge; model = midge.load({result.path!r})",
     }
+    if board.platform in ("linux", "qemu", "webassembly"):
+        rows["time"] += ", which says nothing of a real board's speed"
     if board.platform == "webassembly":  # it collects no garbage while it runs
         del rows["heap"]
     return "\n".join(f"{title:9}{text}" for title, text in rows.items() if text)

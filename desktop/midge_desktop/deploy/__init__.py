@@ -75,7 +75,7 @@ def deploy(
         with staged(link, board, bundle) as stage:
             trial = Trial(stage, model, hide_learned=bool(overlays and not stage.model_moves))
             answers = trial.predict_batch(x)
-            difference = checking.compare(model, x, answers, compiled=bool(bundle.target))
+            difference = checking.compare(model, x, answers, compiled=bool(bundle.build))
             microseconds = trial.microseconds()
             link.reset()
             stage.switch(remove=overlays if forget else ())
@@ -84,7 +84,7 @@ def deploy(
             port=link.port,
             board=board,
             path=bundle.model_path,
-            target=bundle.target,
+            target=bundle.build.target.name if bundle.build else None,
             copied_bytes=stage.copied_bytes,
             replaced_sources=len(stage.shadows),
             kept_learning=bool(overlays) and not forget,
@@ -102,11 +102,14 @@ def predict_on_board(model: Model, port: str | Link | None, x: NDArray[Any]) -> 
 
 
 @contextmanager
-def trial_on_board(model: Model, port: str | Link | None) -> Iterator[Trial]:
+def trial_on_board(
+    model: Model, port: str | Link | None, optimize: str = "speed"
+) -> Iterator[Trial]:
     """The model loaded on a board, for the length of the block only."""
     with _connected(port) as link:
         board = describe(link)
-        with staged(link, board, prepare(model, "midge_trial", board)) as stage:
+        bundle = prepare(model, "midge_trial", board, optimize=optimize)
+        with staged(link, board, bundle) as stage:
             yield Trial(stage, model)
 
 
@@ -125,7 +128,7 @@ def _connected(port: str | Link | None) -> Iterator[Link]:
 
 def _remove_stale_modules(link: Link, bundle: Bundle) -> None:
     """Earlier builds of this model, unless a renamed model file still needs one."""
-    prefix = next(iter(bundle.model_files)).rpartition("_" if bundle.target else ".")[0]
+    prefix = next(iter(bundle.model_files)).rpartition("_" if bundle.build else ".")[0]
     earlier = re.compile(re.escape(prefix) + r"_[0-9a-f]{8}\.mpy")
     if stale := set(filter(earlier.fullmatch, storage.names(link))) - set(bundle.model_files):
         storage.remove(link, stale - set(link.run(_MODULES_IN_USE).splitlines()))

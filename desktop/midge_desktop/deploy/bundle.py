@@ -10,7 +10,7 @@ from midge.model_file import model_sections
 from midge_desktop.board import library
 from midge_desktop.board.description import Description
 from midge_desktop.board.library import MPY_VERSION
-from midge_desktop.compiler import compile_model
+from midge_desktop.compiler import NativeBuild, compile_model
 from midge_desktop.compiler.targets import TARGETS
 
 # An empty section that marks a copy of a desktop's file. Saving on the board leaves it out.
@@ -23,7 +23,7 @@ _ARRAY_ENGINE_BYTES = 40 * 1024  # its modules, for the least of models, on a 32
 
 @dataclass(frozen=True)
 class Bundle:
-    target: str | None  # None: the array engine, on ulab
+    build: NativeBuild | None  # None: the array engine, on ulab
     model_path: str
     model_files: dict[str, bytes]  # the native module, if there is one, then the model file
     library_files: dict[str, bytes]  # by path under lib/
@@ -47,6 +47,7 @@ def prepare(
     _check_firmware(board)
     target = None if ulab else choose_target(board)
     spare = _CALLER_BYTES + _sample_bytes(model)
+    build = None
     if target:
         build = compile_model(
             model, target, learn=learn, optimize=optimize, ram_limit=board.free_heap - spare
@@ -68,7 +69,7 @@ def prepare(
         )
     in_library = {path: data for path, data in files.items() if path.startswith("lib/")}
     return Bundle(
-        target,
+        build,
         f"{name}.midge",
         {path: data for path, data in files.items() if path not in in_library},
         {path.removeprefix("lib/"): data for path, data in in_library.items()},

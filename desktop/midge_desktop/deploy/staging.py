@@ -35,6 +35,7 @@ class Stage:
     """A bundle on a board, ready to be tried. What the board had already was not copied."""
 
     link: Link
+    bundle: Bundle
     model_path: str  # to load for a trial
     library_folder: str | None  # to put first on sys.path for a trial
     library_moves: dict[str, str]
@@ -77,6 +78,7 @@ def staged(link: Link, board: Description, bundle: Bundle) -> Iterator[Stage]:
         _copy(link, files)
         yield Stage(
             link,
+            bundle,
             f"{FOLDER}/{bundle.model_path}" if model_moves else bundle.model_path,
             library_folder if library_moves else None,
             library_moves,
@@ -84,10 +86,12 @@ def staged(link: Link, board: Description, bundle: Bundle) -> Iterator[Stage]:
             model_moves,
             sum(map(len, files.values())),
         )
-    finally:
+    except BaseException:
         with suppress(MidgeError):  # if the board has gone, the next deployment does this
-            link.reset()
+            link.reset()  # its heap may be full
             _clear(link, library_folder)
+        raise
+    _clear(link, library_folder)
 
 
 def _clear(link: Link, library_folder: str) -> None:

@@ -57,13 +57,13 @@ class Trial:
     """The staged model, loaded as the desktop has it. `heap_bytes` is what that took."""
 
     def __init__(self, stage: Stage, model: Model, hide_learned: bool = False) -> None:
-        self._link, self._model = stage.link, model
+        self.link, self.build, self._model = stage.link, stage.bundle.build, model
         self._codes = "".join(
             "b" if q else "f" for q in (model.input_quant, model.layers[-1].quant)
         )
-        self._link.reset()
+        self.link.reset()
         with self._explained():
-            self._link.run(
+            self.link.run(
                 _LOAD,
                 path=stage.model_path,
                 library=stage.library_folder,
@@ -71,7 +71,7 @@ class Trial:
                 codes=self._codes,
                 sizes=(math.prod(model.input_shape), math.prod(model.output_shape)),
             )
-            self.heap_bytes: int = self._link.eval("heap")
+            self.heap_bytes: int = self.link.eval("heap")
 
     def predict_batch(self, x: NDArray[Any]) -> NDArray[Any]:
         """As `Model.predict_batch`."""
@@ -81,10 +81,10 @@ class Trial:
         data = samples.by_sample(rows, batch).astype("<" + self._codes[0]).tobytes()
         output = bytearray()
         with self._explained():
-            self._link.run(_FEED, steps=steps)
+            self.link.run(_FEED, steps=steps)
             for start in progress_bar(range(0, len(data), _CHUNK_BYTES), "predicting"):
                 text = base64.b64encode(data[start : start + _CHUNK_BYTES])
-                for line in self._link.lines(f"feed({text!r})", _SECONDS):
+                for line in self.link.lines(f"feed({text!r})", _SECONDS):
                     output += base64.b64decode(line)
         lead = (batch, steps) if model.has_state else (batch,)
         return np.frombuffer(output, "<" + self._codes[1]).reshape(*lead, *model.output_shape)
@@ -92,7 +92,7 @@ class Trial:
     def microseconds(self) -> float:
         """The time of one prediction, on the last input."""
         with self._explained():
-            return timing.microseconds(self._link, "model.predict(x, y)", timeout=_SECONDS)
+            return timing.microseconds(self.link, "model.predict(x, y)", timeout=_SECONDS)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
