@@ -103,7 +103,8 @@ class Band:
         self.size = _whole_words((self.columns * self.depth + lanes - 1) * size)
         self.twin = self.size + size if twin else 0  # bytes to the second copy
         self.size += (self.size + WORD) * twin
-        self.by_words = lanes == 2 and g.channels % 4 == 0 and self.repeat == 1
+        packs = arithmetic.target.dsp and lanes == 2
+        self.by_words = packs and g.channels % 4 == 0 and self.repeat == 1
 
     @property
     def channel_order(self) -> Array:

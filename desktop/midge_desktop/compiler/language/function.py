@@ -208,6 +208,15 @@ class Function:
         """addend + floor(a * b / 2^32), with a half added first if `rounded`."""
         return self.emit("mul_high", INT, a, typed(b, INT), typed(addend, INT), detail=rounded)
 
+    def dot(self, x: Value, weights: Value, kind: Kind, count: int) -> Value:
+        """The sum of the products of two runs in memory, for targets with an `accumulator`.
+
+        `x` points to I16. The int8 weights are I8, or the upper bytes of I16 whose lower bytes
+        are zero. Both runs start on a word, and `count` is a multiple of 4. Up to 8 bytes after
+        a run of I16 are read but not used.
+        """
+        return self.emit("dot", INT, x, weights, detail=(kind, count))
+
     # Packed arithmetic, for targets with `dsp`. Lane 0 is the least significant.
 
     def dot2(self, a: Value, b: Value, addend: Int) -> Value:

@@ -2,7 +2,8 @@
 
 A function is a flat list of operations on virtual registers. Control flow is structured, and
 a value is used only inside the construct that made it. Integers have 32 bits and wrap; floats
-are binary32, each operation rounded on its own. Any argument may be a Python constant.
+are binary32, each operation rounded on its own, except that an emitter may fuse a product into
+the sum that is its only use. Any argument may be a Python constant.
 
     name                  arguments               detail
     copy                  a
@@ -21,7 +22,7 @@ are binary32, each operation rounded on its own. Any argument may be a Python co
     do ... while          a, b (on `while`)       expected trips on `do`, relation on `while`
 
 The relations are < <= > >= == != and the unsigned u< u>=. The other operations (to_float,
-truncate, reinterpret, leading_zeros, sign_extend, saturate, mul_high, and the packed dot2,
+truncate, reinterpret, leading_zeros, sign_extend, saturate, mul_high, dot, and the packed dot2,
 mac16, widen2 and max4) are described by the `Function` methods of the same names.
 """
 
