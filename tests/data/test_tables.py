@@ -66,6 +66,7 @@ FORMS = {
     "titles": "Logger 3, exported 2026\nRate,200,,\n\n" + CLEAN,
     "blank rows": CLEAN.replace("\n", "\n\n,,,\n", 5),
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
+    "units": CLEAN.replace("label\n", "label\ng,mV,-,\n"),
     "padding": CLEAN.replace(",", " , "),
     "no header": TABLE.to_csv(index=False, header=False),
     "savetxt header": "# " + CLEAN,

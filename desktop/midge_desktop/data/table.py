@@ -158,7 +158,14 @@ def find_start(rows: Rows, options: Options) -> tuple[list[str] | None, int]:
     ):
         return None, start
     first[0] = first[0].removeprefix("#")  # as numpy.savetxt writes it
-    return first, start + 1
+    return first, start + 1 + _starts_with_units(rows[start + 1 :])
+
+
+def _starts_with_units(rows: Rows) -> bool:
+    """Loggers write a row of units under the names. It has no number, and no label from below."""
+    cells = {cell for cell in rows[0] if cell} if rows else set()
+    is_data = any(np.isfinite(parse_number(cell, None)) or is_number(cell) for cell in cells)
+    return len(rows) > 2 and not is_data and not any(cells.intersection(row) for row in rows[1:])
 
 
 def _is_title(row: Sequence[str], usual: int) -> bool:
