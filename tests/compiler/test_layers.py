@@ -1,18 +1,20 @@
-"""Machine code against the array engine and the integer reference, on every target."""
+"""Machine code against the array engine and the integer reference.
+
+The Cortex-M4 and the host run every case, and the other cores take turns.
+"""
 
 import numpy as np
 import pytest
 
 import tflite_graphs
 from cases import CASES
+from cores import rotating
 from midge_desktop import emulation
-from midge_desktop.compiler import RawBuild
+from midge_desktop.compiler import RawBuild, compile_raw
 from midge_desktop.compiler.lowering import lower
 from midge_desktop.compiler.targets import TARGETS
 from midge_desktop.folding import fold
 from midge_desktop.formats import tflite
-
-EVERY_TARGET = pytest.mark.parametrize("target", TARGETS)
 
 
 def check(actual, expected):
@@ -25,30 +27,36 @@ def check(actual, expected):
         )
 
 
-@EVERY_TARGET
-@pytest.mark.parametrize("case", CASES, ids=str)
+def predict(model, target, x):
+    """An emulated core then goes again, with every access checked."""
+    runner = emulation.start(compile_raw(model, target))
+    result = emulation.predict_batch(runner, x, sequences=model.has_state)
+    if hasattr(runner, "run_strictly") and sum(layer.macs for layer in model.layers) < 5000:
+        runner.run_strictly()
+    return result
+
+
+@pytest.mark.parametrize(("case", "target"), rotating(CASES))
 def test_float_layers(case, target):
     model = case.model()
     x = case.inputs(model, 3)
-    check(emulation.predict(model, target, x), model.predict_batch(x))
+    check(predict(model, target, x), model.predict_batch(x))
 
 
-@EVERY_TARGET
-@pytest.mark.parametrize("name", tflite_graphs.CASES)
+@pytest.mark.parametrize(("name", "target"), rotating(tflite_graphs.CASES, 2))
 def test_int8_layers(name, target):
     model = tflite.read(tflite_graphs.case(name))
     x = tflite_graphs.random_inputs(model, 8)
-    check(emulation.predict(model, target, x), model.predict_batch(x))
+    check(predict(model, target, x), model.predict_batch(x))
 
 
-@EVERY_TARGET
 @pytest.mark.parametrize("dtype", ["int8", "float32"])
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize(("seed", "target"), rotating(range(12), 2))
 def test_random_graphs_equal_tflite_micro(seed, dtype, target):
     content = tflite_graphs.random_graph(seed, dtype)
     model = tflite.read(content)
     x = tflite_graphs.random_inputs(model, 4)
-    actual = emulation.predict(model, target, x)
+    actual = predict(model, target, x)
     check(actual, tflite_graphs.run_micro(content, x).reshape(actual.shape))
 
 

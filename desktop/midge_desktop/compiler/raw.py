@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 
 from . import memory
 from .emitters import Image, emit
@@ -43,7 +44,10 @@ class RawBuild:
     def __init__(self, program: Program, target: Target, routine: str = "predict") -> None:
         self.program, self.target = program, target
         self.linked = link(program, routine)
-        self.image: Image = emit(self.linked.entry, target)
+
+    @cached_property
+    def image(self) -> Image:
+        return emit(self.linked.entry, self.target)
 
     def files(self) -> dict[str, bytes]:
         code, weights, plan = self.image.code, self.linked.weights, self.linked.plan

@@ -21,9 +21,49 @@ class Target:
     triple: str = ""  # for LLVM, like the next two
     cpu: str = ""
     features: str = ""
+    lacks: tuple[str, ...] = ()  # "float", or integer operations; see `emitters.helpers`
+    accumulator: bool = False  # `dot` takes one or two instructions for each product
+
+    @property
+    def is_desktop(self) -> bool:
+        return self.pointer_bytes == 8
 
 
-_DESKTOPS = {
+def _cortex(core: str, architecture: str, emitter: str, registers: int, *lacks: str) -> Target:
+    """Of these cores, those with an FPU also have the DSP extension."""
+    soft = "float" in lacks
+    triple = f"thumbv{architecture[4:].removesuffix('sp').removesuffix('dp')}-none-eabi"
+    # Cores of one architecture load each other's code, so the M33 gets only what the M4 has.
+    cpu = "cortex-m4" if architecture == "armv7emsp" else core
+    return Target(
+        *(core, architecture, emitter, registers, registers if soft else 32),
+        dsp=not soft,
+        triple=triple if soft else triple + "hf",
+        cpu=cpu,
+        features="+strict-align",
+        lacks=lacks,
+    )
+
+
+# The first target of an architecture is the one for a board that reports that architecture.
+_CORES = (
+    _cortex("cortex-m0", "armv6m", "llvm", 8, "float", "div", "mul_high", "leading_zeros"),
+    _cortex("cortex-m3", "armv7m", "llvm", 14, "float"),
+    _cortex("cortex-m4", "armv7emsp", "thumb", 14),
+    _cortex("cortex-m33", "armv7emsp", "thumb", 14),
+    _cortex("cortex-m7", "armv7emdp", "llvm", 14),
+    Target(
+        *("rv32", "rv32imc", "llvm", 27, 14),
+        triple="riscv32-unknown-elf",
+        features="+m,+c",
+        lacks=("float", "leading_zeros"),
+    ),
+    *(
+        Target(name, "xtensawin", "xtensa", 14, 16, accumulator=True)
+        for name in ("esp32", "esp32-s3")
+    ),
+)
+DESKTOPS = {
     "x86_64": Target("host", "x64", "llvm", 14, 16, False, 8, "x86_64-unknown-linux-gnu", "x86-64"),
     "aarch64": Target("host", None, "llvm", 28, 32, False, 8, "aarch64-unknown-linux-gnu"),
 }
@@ -32,10 +72,8 @@ _MACHINE = {"amd64": "x86_64", "arm64": "aarch64"}.get(platform.machine().lower(
 TARGETS = {
     target.name: target
     for target in (
-        Target(
-            "cortex-m4", "armv7emsp", "thumb", 14, 32, True, 4, "thumbv7em-none-eabihf", "cortex-m4"
-        ),
-        _DESKTOPS.get(_MACHINE or platform.machine()),
+        *_CORES,
+        DESKTOPS.get(_MACHINE or platform.machine()),
     )
     if target
 }

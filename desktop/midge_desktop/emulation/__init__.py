@@ -17,11 +17,15 @@ def start(build: RawBuild) -> Runner:
         from .host import HostRunner
 
         return HostRunner(build)
+    if build.target.emitter == "xtensa":
+        from .xtensa import XtensaRunner
+
+        return XtensaRunner(build)
     for module in ("unicorn", "capstone"):
         require(module, "emulator")
-    from .cortex_m import CortexMRunner
+    from .emulator import UnicornRunner
 
-    return CortexMRunner(build)
+    return UnicornRunner(build)
 
 
 def predict(model: Model, target: str, x: NDArray[Any]) -> NDArray[Any]:

@@ -11,12 +11,17 @@ from .runner import Runner
 
 
 class HostRunner(Runner):
-    """Through LLVM's JIT, which knows how each operating system makes memory executable."""
+    """Through LLVM's JIT, which knows how each operating system makes memory executable.
+
+    This code never leaves the machine, so unlike the build's own it uses the widest vectors.
+    """
 
     def __init__(self, build: RawBuild) -> None:
         super().__init__(build)
         linked = build.linked
-        machine = binding.Target.from_default_triple().create_target_machine(jit=True)
+        machine = binding.Target.from_default_triple().create_target_machine(
+            binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten(), jit=True
+        )
         module = optimised_module(linked.entry, build.target, machine)
         self._engine = binding.create_mcjit_compiler(module, machine)
         self._engine.finalize_object()

@@ -26,9 +26,16 @@ def optimised_module(
 ) -> binding.ModuleRef:
     module = binding.parse_assembly(str(translate(entry, target)))
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    # Kernels arrive blocked and unrolled, so all they need is to be put in registers.
-    passes = binding.create_new_module_pass_manager()
-    passes.add_sroa_pass()
-    passes.add_simplify_cfg_pass()
-    passes.run(module, binding.create_pass_builder(machine, binding.PipelineTuningOptions()))
+    # Kernels arrive blocked and unrolled. All that they need is to be put in registers and, on a
+    # desktop, in vectors.
+    tuning = binding.PipelineTuningOptions(speed_level=2)
+    tuning.slp_vectorization, tuning.loop_vectorization, tuning.loop_unrolling = True, False, False
+    builder = binding.create_pass_builder(machine, tuning)
+    if target.is_desktop:
+        passes = builder.getModulePassManager()
+    else:
+        passes = binding.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+    passes.run(module, builder)
     return module

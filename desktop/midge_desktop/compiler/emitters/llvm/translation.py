@@ -6,10 +6,14 @@ from ...language import FLOAT, INT, RAM, ROM, Function, Kind, Op, Operand, Value
 from ...language.passes import count_down, reachable, tidy
 from ...language.values import type_of
 from ...targets import Target
+from ..helpers import floats, helper_for
+from . import pinning
 
 _I8, _I16, _I32, _I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 _TYPES = {INT: _I32, FLOAT: ir.FloatType(), RAM: ir.PointerType(), ROM: ir.PointerType()}
 _INTEGER = {"and": "and_", "or": "or_", "shr": "ashr", "ushr": "lshr", "div": "sdiv"}
+# Nothing is linked for us, so loops must not become calls of memset, nor branches tables.
+_ATTRIBUTES = ("noinline", "nounwind", '"no-builtins"', '"no-jump-tables"="true"')
 
 
 def symbol(index: int) -> str:
@@ -18,35 +22,56 @@ def symbol(index: int) -> str:
 
 
 def translate(entry: Function, target: Target) -> ir.Module:
-    module = ir.Module()
-    declared = {}
-    for index, function in enumerate(reachable(entry)):
-        result = _TYPES[function.returns] if function.returns else ir.VoidType()
-        signature = ir.FunctionType(result, [_TYPES[p.type] for p in function.parameters])
-        declared[function] = ir.Function(module, signature, symbol(index))
-        declared[function].linkage = "internal" if index else ""
-        # Nothing is linked for us, so loops must not become calls of memset.
-        set.update(declared[function].attributes, ["noinline", "nounwind", '"no-builtins"'])
-    for function in declared:
-        _Translator(function, declared, target)
-    return module
+    module = _Module(target)
+    for function in reachable(entry):
+        module.declare(function)
+    for function in module.pending:  # which grows by the helpers that they turn out to need
+        _Translator(function, module)
+    return module.native
+
+
+def _prepared(function: Function, target: Target) -> list[Op]:
+    ops = count_down(function, tidy(function.ops))
+    if not target.is_desktop:
+        ops = list(pinning.pin_sums(ops))
+    return list(pinning.short_accesses(function, ops)) if target.architecture == "armv6m" else ops
+
+
+class _Module:
+    def __init__(self, target: Target) -> None:
+        self.native, self.target = ir.Module(), target
+        self.declared: dict[Function, ir.Function] = {}
+        self.pending: list[Function] = []
+
+    def declare(self, function: Function) -> ir.Function:
+        if function not in self.declared:
+            result = _TYPES[function.returns] if function.returns else ir.VoidType()
+            signature = ir.FunctionType(result, [_TYPES[p.type] for p in function.parameters])
+            native = ir.Function(self.native, signature, symbol(len(self.pending)))
+            # A desktop's optimiser would merge or drop internal functions, and with them a span.
+            native.linkage = "internal" if self.pending and not self.target.is_desktop else ""
+            set.update(native.attributes, _ATTRIBUTES)
+            self.declared[function] = native
+            self.pending.append(function)
+        return self.declared[function]
 
 
 class _Translator:
-    def __init__(
-        self, function: Function, declared: dict[Function, ir.Function], target: Target
-    ) -> None:
-        self.declared, self.target = declared, target
-        self.native = declared[function]
+    def __init__(self, function: Function, module: _Module) -> None:
+        self.module, self.target = module, module.target
+        self.native = module.declare(function)
         self.frame = ir.IRBuilder(self.native.append_basic_block())
         self.b = ir.IRBuilder(first := self.native.append_basic_block())
         self.slots: dict[Value, ir.Value] = {}
         self.blocks: list[ir.Block] = []  # where each open construct goes on
         for parameter, argument in zip(function.parameters, self.native.args, strict=True):
             self._write(parameter, argument)
-        for op in count_down(function, tidy(function.ops)):
+        for op in _prepared(function, self.target):
             args = [self._read(arg) for arg in op.args]
-            results = getattr(self, f"_{op.name}", self._arithmetic)(op, *args)
+            if helper := helper_for(op, self.target):
+                results = self.b.bitcast(self._help(helper, *args), _TYPES[op.outs[0].type])
+            else:
+                results = getattr(self, f"_{op.name}", self._arithmetic)(op, *args)
             results = results if isinstance(results, list) else [results]
             for out, result in zip(op.outs, results, strict=False):
                 self._write(out, result)
@@ -71,9 +96,19 @@ class _Translator:
         signature = ir.FunctionType(result, [arg.type for arg in args])
         return self.b.call(module.globals.get(name) or ir.Function(module, signature, name), args)
 
+    def _pin(self, op: Op, a: ir.Value) -> ir.Value:
+        return self.b.asm(ir.FunctionType(a.type, [a.type]), "", "=r,0", [a], side_effect=True)
+
+    def _help(self, helper: Function, *args: ir.Value) -> ir.Value:
+        return self.b.call(self.module.declare(helper), [self.b.bitcast(a, _I32) for a in args])
+
     # Control flow.
 
     def _test(self, op: Op, a: ir.Value, b: ir.Value) -> ir.Value:
+        if type_of(*op.args[:2]) is FLOAT and "float" in self.target.lacks:
+            a, b = (b, a) if op.detail[0] == ">" else (a, b)  # so that NaN fails all but !=
+            order = self._help(floats.compare(), a, b)
+            return self.b.icmp_signed(op.detail.replace(">", "<"), order, _I32(0))
         if type_of(*op.args[:2]) is FLOAT:
             compare = self.b.fcmp_unordered if op.detail == "!=" else self.b.fcmp_ordered
             return compare(op.detail, a, b)
@@ -112,7 +147,7 @@ class _Translator:
 
     def _call(self, op: Op, *args: ir.Value) -> list[ir.Value]:
         if op.detail:
-            result = self.b.call(self.declared[op.detail], args)
+            result = self.b.call(self.module.declare(op.detail), args)
             return [result] if op.detail.returns else []
         signature = ir.FunctionType(_I32, [arg.type for arg in args[1:]])
         args[0].type = signature.as_pointer()  # llvmlite takes the signature from here

@@ -1,0 +1,31 @@
+"""What a core has no instruction for, as functions of the kernel language.
+
+Nothing is linked for us on a board, so an emitter calls these in place of a C runtime. They take
+and return integers; a float travels as its bits.
+"""
+
+from ...language import FLOAT, Function, Op
+from ...language.values import type_of
+from ...targets import Target
+from . import floats, integers
+
+_FLOAT = {
+    "add": floats.add,
+    "sub": floats.subtract,
+    "mul": floats.multiply,
+    "div": floats.divide,
+    "sqrt": floats.square_root,
+    "truncate": floats.truncate,
+}
+_INTEGER = {"div": integers.divide, "leading_zeros": integers.leading_zeros}
+
+
+def helper_for(op: Op, target: Target) -> Function | None:
+    """The function to call with the operation's arguments, if the target needs one."""
+    if op.name == "to_float":
+        return floats.to_float() if "float" in target.lacks else None
+    if type_of(*op.args) is FLOAT:
+        return _FLOAT[op.name]() if "float" in target.lacks and op.name in _FLOAT else None
+    if op.name not in target.lacks:
+        return None
+    return integers.mul_high(op.detail) if op.name == "mul_high" else _INTEGER[op.name]()
