@@ -106,6 +106,22 @@ def test_division_and_square_root_are_correctly_rounded():
     assert (np.signbit(found) == np.signbit(expected))[~np.isnan(expected)].all()
 
 
+def test_the_square_root_of_every_significand():
+    """An estimate that is off by one too many shows on only a few of the 2^24."""
+    count = 1 << 22
+    k = Function("roots", RAM)
+    cursor = k.var(k.parameters[0])
+    with k.loop(count):
+        k.put(F32, cursor, k.sqrt(k.load(F32, cursor)))
+    emulated = machine(k, bytes(4 * count))
+    values = np.frombuffer(emulated.regions[0], "<f4")
+    for first in range(0x3F80_0000, 0x4080_0000, count):  # from 1.0 up to 4.0
+        values[:] = np.arange(first, first + count, dtype="<u4").view("<f4")
+        expected = np.sqrt(values)
+        emulated.call(*emulated.addresses)
+        assert (values == expected).all()
+
+
 @pytest.mark.parametrize("kind", [I8, I16], ids=lambda kind: kind.name)
 @pytest.mark.parametrize(
     ("count", "low", "high"), [(4, -128, 128), (36, -128, 128), (99_996, -128, -127)]

@@ -45,6 +45,7 @@ def square_root() -> Function:
         rough = (square >> 16) + 14000  # within 11%; two of Newton's steps leave it within 1
         for _ in range(2):
             rough = (rough + square / rough) >> 1
+        rough = rough - 1  # now never too large, so that the next division rounds down
         root = (rough << 10) + ((square - rough * rough) << 9) / rough
         rest = (square << 20) - root * root  # both wrap, but their difference is small
         root = root + (rest >> 31) - ((root + root - rest) >> 31)
