@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 # Native code returns minus one of these, less SECOND if it concerns the second argument.
 MISUSE, NOT_A_BUFFER, WRONG_TYPE, WRONG_LENGTH, MISALIGNED, NOT_FINITE, OVERLAPS = range(1, 8)
 SECOND = 8
+_FILLING = ("predict", "features")  # the routines whose second argument is `out`
 
 
 def retry(model: "Any", routine: str, x: "Any", y: "Any", code: int) -> int:
@@ -18,18 +19,25 @@ def retry(model: "Any", routine: str, x: "Any", y: "Any", code: int) -> int:
     if routine not in model._routines:
         raise MidgeError("this model cannot %s: deploy or compile it with --learn" % routine)
     second, cause = divmod(-code, SECOND)
-    if second and isinstance(y, str) and routine != "predict":
+    if second and isinstance(y, str) and routine not in _FILLING:
         if y not in (model.labels or ()):
             raise MidgeError("%r is not a label of this model: use one of %r" % (y, model.labels))
         y = model.labels.index(y)
     elif cause == NOT_A_BUFFER and not second:
         x = _as_array(x, model._types[0], "x")
-    elif cause == NOT_A_BUFFER and routine != "predict":
+    elif cause == NOT_A_BUFFER and routine not in _FILLING:
         y = _as_array(y, "f", "the target")
     else:
         raise MidgeError(_explain(model, routine, bool(second), cause))
     result: int = model._run(routine, x, y)
     return result
+
+
+def refusal(diverged: bool) -> MidgeError:
+    """Why `learn` left a model as it was."""
+    if diverged:
+        return MidgeError("training diverged: lower the learning rate, or scale the inputs down")
+    return MidgeError("this model's loss needs targets from 0 to 1")
 
 
 def _as_array(values: "Any", typecode: str, name: str) -> "Any":
@@ -53,8 +61,10 @@ def _flattened(values: "Any") -> "list[Any]":
 
 
 def _explain(model: "Any", routine: str, second: bool, cause: int) -> str:
-    name = "x" if not second else "out" if routine == "predict" else "the target"
+    name = "x" if not second else "out" if routine in _FILLING else "the target"
     shape = model.output_shape if second else model.input_shape
+    if second and routine == "features":
+        shape = (model.feature_count,)
     if cause == MISUSE and second:
         return "the label must be from 0 to %d" % (max(model._outputs, 2) - 1)
     if cause == WRONG_LENGTH:
@@ -70,6 +80,6 @@ def _explain(model: "Any", routine: str, second: bool, cause: int) -> str:
         return "out shares memory with x: give it an array of its own"
     if cause == MISUSE:
         return "the model is not loaded, or was interrupted by another call: load it again"
-    if model._types[second] == "b":
+    if model._types[second] == "b" and (routine == "predict" or not second):
         return "%s must be int8: use array('b', ...) or a dense int8 ulab array" % name
     return "%s must hold floats: use array('f', ...) or a dense float ulab array" % name

@@ -38,6 +38,10 @@ class CompiledModel:
         index: int = self._call(self._arena, 1, x, None)
         return index if index >= 0 else self._run("classify", x, None)
 
+    def learn(self, x: "Any", target: "Any") -> None:
+        """Says how to get a `midge.trainable.TrainableModel`."""
+        self._run("learn", x, target)
+
     def reset(self) -> None:
         """Start a new sequence."""
         self._call(self._arena, 2, None, None)

@@ -80,6 +80,15 @@ class Container:
             raise self.damaged("wrong checksum")
         return data
 
+    def check(self, index: int) -> None:
+        """Verify a section a piece at a time, where there may be no room for all of it."""
+        _, offset, size, checksum = self.entry(index)
+        end, piece, found = offset + size + -size % _ALIGNMENT, bytearray(256), 0
+        for start in range(offset, end, len(piece)):
+            found = crc32(self._bytes(start, min(len(piece), end - start), piece), found)
+        if found != checksum:
+            raise self.damaged("wrong checksum")
+
     def damaged(self, cause: str) -> MidgeError:
         """The error to raise for content that makes no sense."""
         return MidgeError("%s is damaged (%s): copy it again" % (self.path or "the model", cause))

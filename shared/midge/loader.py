@@ -39,7 +39,29 @@ def load_compiled(file: "Container") -> CompiledModel:
     for number, block in enumerate(blocks):
         if call(arena, BIND, number, block):
             raise file.damaged("its weights do not fit its code")
+    if "learning" in about:
+        return _trainable(file, call, arena, blocks, about)
     return CompiledModel(call, arena, blocks, about)
+
+
+def _trainable(
+    file: "Container", call: "Any", arena: bytearray, blocks: "list[Any]", about: "Any"
+) -> CompiledModel:
+    """The model, with what it has learned in place of the factory's weights."""
+    from midge import overlay
+    from midge.trainable import TrainableModel
+
+    model = TrainableModel(call, arena, blocks, about)
+    model.tensors, places = {}, {}
+    for block, sections, names in zip(blocks, about["blocks"], about["learning"]["tensors"]):
+        rest = memoryview(block)
+        for section, (layer, name) in zip(sections, names):
+            key, size = (layer, name), file.entry(section)[2]
+            model.tensors[key], rest, places[key] = rest[:size], rest[size:], section
+    model.origin = (file.path, file.fingerprint, places)
+    if file.path:
+        overlay.load(file.path, file.fingerprint, model.sections())
+    return model
 
 
 def _check_architecture(name: str, about: "Any") -> None:

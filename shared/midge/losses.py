@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from midge.arrays import Array
     from midge.model import Model
 
-_TINY = 1e-12  # keeps the logarithm of a probability that has rounded to 0 finite
-_LINKS = {"cross_entropy": "softmax", "binary_cross_entropy": "sigmoid"}
+TINY = 1e-12  # keeps the logarithm of a probability that has rounded to 0 finite
+LINKS = {"cross_entropy": "softmax", "binary_cross_entropy": "sigmoid"}
 _PROBABILITIES = ("softmax", "sigmoid", "fast_sigmoid")
 
 
@@ -28,7 +28,7 @@ def target_rows(model: "Model", targets: "Any", rows: int) -> "Array":
         targets = [_label_index(model, label) for label in targets]
     t = samples.numbers("the target", targets)
     if t.size == rows * size:
-        if model.loss in _LINKS and not 0 <= np.min(t) <= np.max(t) <= 1:
+        if model.loss in LINKS and not 0 <= np.min(t) <= np.max(t) <= 1:
             raise MidgeError("%s needs targets from 0 to 1" % model.loss)
     elif t.size * classes == rows * size:
         try:
@@ -70,7 +70,7 @@ def measure(
     classes = head.output_shape[-1]
     if y.shape[1] != classes:
         y, t = y.reshape((-1, classes)), t.reshape((-1, classes))
-    link = _LINKS.get(model.loss)
+    link = LINKS.get(model.loss)
     at_logits = head.activation == link and not head.activates_itself
     if link and head.activation == "linear":
         y, at_logits = activations.activate(link, y), True
@@ -80,13 +80,13 @@ def measure(
     if link is None:
         losses = gradient * gradient * 0.5
     elif link == "softmax":
-        losses = np.log(y + _TINY) * t
+        losses = np.log(y + TINY) * t
         if not at_logits:
-            gradient = -t / (y + _TINY)
+            gradient = -t / (y + TINY)
     else:
-        losses = np.log(y + _TINY) * t + np.log((1.0 - y) + _TINY) * (1.0 - t)
+        losses = np.log(y + TINY) * t + np.log((1.0 - y) + TINY) * (1.0 - t)
         if not at_logits:
-            gradient /= y * (1.0 - y) + _TINY
+            gradient /= y * (1.0 - y) + TINY
     if model.class_weights is not None:
         weights = _class_weights(model, t)
         losses *= weights

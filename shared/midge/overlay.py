@@ -18,8 +18,11 @@ if TYPE_CHECKING:
 SLOTS = (".a", ".b")
 
 
-def load(path: str, fingerprint: int) -> "dict[int, Any]":
-    """The newest whole overlay of the model at `path`, by section number."""
+def load(path: str, fingerprint: int, into: "dict[int, Any] | None" = None) -> "dict[int, Any]":
+    """The newest whole overlay of the model at `path`, by section number.
+
+    Given `into`, the buffers of the sections that a compiled model can change, it fills those.
+    """
     slot, _, owner, numbers = _newest(path)
     if not slot:
         return {}
@@ -28,8 +31,13 @@ def load(path: str, fingerprint: int) -> "dict[int, Any]":
             "%s was learned by another model: put that model back, or delete %s.a and .b"
             % (path + slot, path)
         )
+    if into is not None and not all(number in into for number in numbers):
+        raise MidgeError(
+            "%s has learned in layers that are now frozen: deploy with more --learn-layers, "
+            "or delete %s.a and .b" % (path, path)
+        )
     with Container(path + slot) as file:
-        return {number: file.read(index + 1) for index, number in enumerate(numbers)}
+        return {n: file.read(i + 1, into[n] if into else None) for i, n in enumerate(numbers)}
 
 
 def save(path: str, fingerprint: int, sections: "dict[int, Any]") -> None:
@@ -51,7 +59,7 @@ def _newest(path: str) -> "tuple[str, int, int, list[int]]":
                 index = file.read(file.find(b"OVER"))
                 generation, owner, *numbers = struct.unpack("<%dI" % (len(index) // 4), index)
                 for section in range(1, file.count):
-                    file.read(section)
+                    file.check(section)
         except (OSError, MidgeError):
             continue  # never written, or cut short
         if generation > newest[1]:

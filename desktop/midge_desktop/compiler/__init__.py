@@ -12,6 +12,7 @@ from .program import Program
 from .raw import RawBuild
 from .schedules import BYTE_PRICES, Scheduler
 from .targets import Target, find_target
+from .training import Recipe, lower_for_learning
 
 __all__ = ["NativeBuild", "RawBuild", "compile_model", "compile_raw", "programs"]
 
@@ -20,7 +21,7 @@ def compile_model(
     model: Model,
     target: str | Target,
     *,
-    learn: bool = False,
+    learn: bool | Recipe = False,
     optimize: str = "speed",
     ram_limit: int | None = None,
 ) -> NativeBuild:
@@ -40,12 +41,12 @@ def compile_raw(model: Model, target: str | Target, *, optimize: str = "speed") 
 
 
 def programs(
-    model: Model, target: Target, *, learn: bool = False, optimize: str = "speed"
+    model: Model, target: Target, *, learn: bool | Recipe = False, optimize: str = "speed"
 ) -> Iterator[Program]:
     """The program that `optimize` asks for, then ever smaller and slower ones."""
     if optimize not in BYTE_PRICES:
         raise MidgeError(f"optimize must be one of {', '.join(BYTE_PRICES)}, not {optimize!r}")
-    lowered = lower(fold(model), target)
+    lowered = lower_for_learning(model, target, learn) if learn else lower(fold(model), target)
     scheduler, previous = Scheduler(lowered.choices, target), None
     for price in BYTE_PRICES[optimize]:
         if (chosen := scheduler.choose(price)) != previous:

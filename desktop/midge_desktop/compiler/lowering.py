@@ -1,7 +1,7 @@
 """From a model's layers to the steps that could run them."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,8 +60,8 @@ class Lowered:
         return Program(source, self.output, routines, self.layers)
 
 
-def lower(model: Model, target: Target) -> Lowered:
-    """`model` must be folded: it has no Dropout or BatchNormalization."""
+def lower(model: Model, target: Target, own: Mapping[int, Kernel] = {}) -> Lowered:
+    """`model` must be folded. The layers in `own`, by index, get those kernels, and never fuse."""
     model = without_dead_channels(model)
     layers = model.layers
     readers = Counter(number for layer in layers for number in layer.inputs)
@@ -76,10 +76,12 @@ def lower(model: Model, target: Target) -> Lowered:
             continue
         followers = [other for other in layers if other.inputs == (index + 1,)]
         fuses = readers[index + 1] == len(followers) == 1 and _can_fuse(layer, followers[0])
-        pool = followers[0] if fuses else None
+        pool = (
+            followers[0] if fuses and own.keys().isdisjoint((index, followers[0].index)) else None
+        )
         last = pool or layer
         tensors[last.index + 1] = output = Tensor.new(last.output_shape, last.quant)
-        for choice in _kernel(layer)(Site(layer, inputs, output, target, pool)):
+        for choice in (own.get(index) or _kernel(layer))(Site(layer, inputs, output, target, pool)):
             for step in choice:
                 step.layers = (index, pool.index) if pool else (index,)
             choices.append(choice)

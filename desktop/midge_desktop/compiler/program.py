@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -165,3 +165,7 @@ class Program:
     @property
     def blocks(self) -> list[Block]:
         return list(dict.fromkeys(step.block for step in self.steps if step.block.data))
+
+    def description(self, offsets: Mapping[Buffer, int]) -> dict[str, Any]:
+        """What else a board must know, given where the buffers lie in the arena."""
+        return {}

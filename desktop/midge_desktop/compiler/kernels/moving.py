@@ -21,17 +21,17 @@ def concatenate(site: Site) -> list[Choice]:
     k, output = Step(site.name), site.output
     offset = 0
     for part in site.inputs:
-        axes = map(Axis, part.shape, _strides(part), _strides(output))
+        axes = map(Axis, part.shape, strides(part), strides(output))
         copy(k, k.at(part), k.at(output), offset, [*axes], part.kind)
-        offset += part.shape[site.layer.axis] * _strides(output)[site.layer.axis]
+        offset += part.shape[site.layer.axis] * strides(output)[site.layer.axis]
     return [[k]]
 
 
 def pad(site: Site) -> list[Choice]:
     k, source, output = Step(site.name), site.source, site.output
     fill(k, output.buffer, output.quant.zero_point if output.quant else 0)
-    offset = sum(a * b for (a, _), b in zip(site.layer.padding, _strides(output), strict=True))
-    axes = map(Axis, source.shape, _strides(source), _strides(output))
+    offset = sum(a * b for (a, _), b in zip(site.layer.padding, strides(output), strict=True))
+    axes = map(Axis, source.shape, strides(source), strides(output))
     copy(k, k.at(source), k.at(output), offset, [*axes], source.kind)
     return [[k]]
 
@@ -42,7 +42,7 @@ def permute(site: Site) -> list[Choice]:
 
 def permutation(name: str, source: Tensor, output: Tensor, order: Sequence[int]) -> Step:
     k = Step(name)
-    axes = map(Axis, output.shape, (_strides(source)[axis] for axis in order), _strides(output))
+    axes = map(Axis, output.shape, (strides(source)[axis] for axis in order), strides(output))
     copy(k, k.at(source), k.at(output), 0, [*axes], source.kind)
     return k
 
@@ -83,6 +83,6 @@ def copy(
     nest(axes)
 
 
-def _strides(tensor: Tensor) -> list[int]:
+def strides(tensor: Tensor) -> list[int]:
     shape = tensor.shape
     return [tensor.kind.size * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]

@@ -19,8 +19,10 @@ from . import mpy
 from .entry import Entry
 
 _RUNTIME = ("__init__", "arguments", "compiled", "container", "loader")
+_LEARNING = ("overlay", "trainable")
 _HEAP_BLOCK = 16  # bytes; MicroPython's heap hands out whole blocks of four words
 _RUNTIME_BYTES = 5 * 1024  # the library and the model object, on a 32-bit board
+_LEARNING_BYTES, _TENSOR_BYTES = 1024, 80  # what learning adds: in all, and for each tensor
 
 
 class NativeBuild:
@@ -59,7 +61,9 @@ class NativeBuild:
         unit = _HEAP_BLOCK * scale
         labels = sum(len(label.encode()) + 2 * unit for label in self.model.labels or ())
         held = sum(size + -size % unit + 2 * unit for size in self.pieces)
-        return held + labels + _RUNTIME_BYTES * scale
+        tensors = sum(len(block.tensors) for block in self.program.blocks)
+        runtime = _RUNTIME_BYTES + _LEARNING_BYTES * self.learns + _TENSOR_BYTES * tensors
+        return held + labels + runtime * scale
 
     def module_name(self, name: str) -> str:
         """Named by its content, so that a new module never takes an old one's place."""
@@ -72,7 +76,7 @@ class NativeBuild:
             f"{self.module_name(name)}.mpy": self.module,
             f"{name}.midge": self._model_file(name),
         }
-        modules = [f"midge/{module}.py" for module in _RUNTIME]
+        modules = [f"midge/{module}.py" for module in _RUNTIME + _LEARNING * self.learns]
         return library.compiled(self.target.architecture, modules) | own
 
     def _model_file(self, name: str) -> bytes:
@@ -107,4 +111,5 @@ class NativeBuild:
             "output_shape": output.shape,
             "outputs": output.count,
             "labels": self.model.labels,
+            **self.program.description(self.entry.plan.offsets),
         }

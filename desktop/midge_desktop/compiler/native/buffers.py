@@ -101,6 +101,19 @@ def writable(tensor: Tensor, target: Target) -> Function:
     return k
 
 
+def writer(tensor: Tensor, target: Target) -> Function:
+    """(view, values): copies floats to a view that is `writable`."""
+    k = Function("write", RAM, RAM)
+    view, source = View(k, k.parameters[0], target), k.var(k.parameters[1])
+    with k.when(view.typecode.equals(ord("d"))):
+        k.call(doubles_writer(tensor.count), source, view.address)
+    with k.otherwise():
+        out = k.var(view.address)
+        with k.loop(tensor.count):
+            k.put(I32, out, *k.take(I32, source))
+    return k
+
+
 def doubles_writer(count: int) -> Function:
     """(floats, doubles), for the firmware whose ulab has 64-bit floats."""
     k = Function("write_doubles", RAM, RAM)

@@ -128,6 +128,12 @@ class Entry:
                     k.call(self._stage(stage), arena)
                 if routine.result:
                     result.set(k.load(I32, self._room(routine.result)))
+                if routine.fills and routine.fills is not output:
+                    k.call(
+                        buffers.writer(routine.fills, self.target),
+                        self.view,
+                        self._room(routine.fills.buffer),
+                    )
                 if routine.takes is source and routine.stages:
                     k.store(ADDRESS, arena, self._null())
         with k.when(doubles.differs(arena) if output.kind is F32 else False):
@@ -136,6 +142,10 @@ class Entry:
 
     def _other_arguments(self, routine: Routine) -> None:
         k = self.k
+        if routine.fills and routine.fills is not self.program.output:  # the view keeps y till then
+            self._get_buffer(3, _WRITE, arguments.NOT_A_BUFFER + arguments.SECOND)
+            writable = buffers.writable(routine.fills, self.target)
+            self._pass_on(k.call(writable, self.view), arguments.SECOND)
         if routine.number:
             buffer, limit = routine.number
             number = self._integer(3, second=True)
