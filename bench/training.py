@@ -118,9 +118,7 @@ def main() -> None:
         digit_cnn("relu", nn.ReLU),
         digit_cnn("gelu", nn.GELU),
     ]
-    print(
-        f"{'samples per second':30}{'midge':>9}{'PyTorch':>9}{'ratio':>7}{'target':>8}{'vs fused':>10}"
-    )
+    print(f"{'samples per second':30}    midge  PyTorch  ratio  target  vs fused")
     with threadpool_limits(1):
         for contest in contests:
             ours, theirs, fused = rates(contest)

@@ -62,15 +62,10 @@ class Learner:
         return bool, ()  # pickling would part the views of the gradients from their memory
 
     def learn(
-        self,
-        rows: "Array",
-        run: "Run",
-        targets: "Any",
-        weights: "Any" = None,
-        every_step: bool = False,
+        self, rows: "Array", run: "Run", targets: "Any", weights: "Any", every_step: bool
     ) -> float:
         """Add the gradient of these rows, and update the weights if it is time."""
-        loss, gradients = self.gradients(rows, run, targets, weights, every_step)
+        loss, gradients = self._gradients(rows, run, targets, weights, every_step)
         if gradients is not self._total:
             _squared_norm(gradients.blocks())
             for total, block in zip(self._total.blocks(), gradients.blocks()):
@@ -86,13 +81,8 @@ class Learner:
             statistic += change
         return loss
 
-    def gradients(
-        self,
-        rows: "Array",
-        run: "Run",
-        targets: "Any",
-        weights: "Any" = None,
-        every_step: bool = False,
+    def _gradients(
+        self, rows: "Array", run: "Run", targets: "Any", weights: "Any", every_step: bool
     ) -> "tuple[float, Gradients]":
         """The mean loss at the last step, or at every step, and its gradients."""
         model = self.model

@@ -165,7 +165,7 @@ class Model:
         run = Run(1, states, learner.random)
         if self.has_state:
             run.masks = self._masks
-        loss = learner.learn(rows, run, target)
+        loss = learner.learn(rows, run, target, None, False)
         self._advance(row, run)
         return loss
 

@@ -112,7 +112,8 @@ def divide_into(x: "Array", divisor: "Array") -> None:
 
 def dot(a: "Array", b: "Array", out: "Array" = None) -> "Array":
     """The matrix product. Here and below, `out` is an offer of memory: use the result."""
-    return np.matmul(a, b, out)
+    # `dot` is the cheaper call, but it copies a slice of columns.
+    return a.dot(b, out) if a.flags.forc else np.matmul(a, b, out)
 
 
 def column_sums(x: "Array", out: "Array" = None) -> "Array":
@@ -121,11 +122,17 @@ def column_sums(x: "Array", out: "Array" = None) -> "Array":
 
 def row_sums(x: "Array") -> "Array":
     """One column."""
-    return np.add.reduce(x, 1, keepdims=True)
+    return _along_rows(np.add, x)
 
 
 def row_maxima(x: "Array") -> "Array":
-    return np.maximum.reduce(x, 1, keepdims=True)
+    return _along_rows(np.maximum, x)
+
+
+def _along_rows(operation: np.ufunc, x: "Array") -> "Array":
+    if x.shape[1] < 16 <= len(x):  # numpy spends about 20 ns on starting each row
+        return operation.reduce(x.T.copy(), 0)[:, None]
+    return operation.reduce(x, 1, keepdims=True)
 
 
 def relu(x: "Array") -> "Array":

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 MAX_AXES = 2
 EXACT_INTEGERS = False  # ulab has no int32: such weights are kept as array("i")
 BATCH_VALUES = 1  # a batch is predicted one sample at a time
+_PIECE_VALUES = 512
 _SINGLE = np.zeros(1).itemsize == 4  # floats have 64 bits on some firmware
 
 
@@ -73,6 +74,8 @@ def fill(out: "Any", x: "Array") -> None:
 
 
 def tensor(values: "Any") -> "Array":
+    if type(values) is _Stored:
+        return _unpacked(values.data, values.shape)
     if isinstance(values, array) and isinstance(values[0], int):
         return values[:]
     if isinstance(values, np.ndarray) and values.dtype == _INT8:
@@ -81,6 +84,8 @@ def tensor(values: "Any") -> "Array":
 
 
 def describe(x: "Array") -> "tuple[str, Shape]":
+    if type(x) is _Stored:
+        return "float32", x.shape
     if not isinstance(x, np.ndarray):
         return "int32", (len(x),)
     return "int8" if x.dtype == _INT8 else "float32", x.shape
@@ -92,19 +97,47 @@ def decode(data: "Any", kind: str, shape: "Shape") -> "Array":
         return array("i", bytes(data))
     if kind == "int8":
         return np.frombuffer(data, dtype=np.int8).reshape(shape)
-    if not _SINGLE:
-        return np.array(array("f", bytes(data))).reshape(shape)
-    if isinstance(data, memoryview):
-        from uctypes import addressof
+    if isinstance(data, memoryview) and not (_SINGLE and _is_aligned(data)):
+        return _Stored(data, shape) if len(shape) == 2 else _unpacked(data, shape)
+    return np.frombuffer(data, dtype=np.float).reshape(shape) if _SINGLE else _unpacked(data, shape)
 
-        if addressof(data) % 4:  # an FPU faults on such a load
-            data = bytearray(data)
-    return np.frombuffer(data, dtype=np.float).reshape(shape)
+
+def _is_aligned(data: "Any") -> bool:
+    """An FPU faults on a float at an odd address, and ROMFS aligns nothing."""
+    from uctypes import addressof
+
+    return bool(addressof(data) % 4 == 0)
+
+
+def _unpacked(data: "Any", shape: "Shape") -> "Array":
+    if _SINGLE:
+        return np.frombuffer(bytearray(data), dtype=np.float).reshape(shape)
+    return np.array(array("f", bytes(data))).reshape(shape)
+
+
+class _Stored:
+    """A read-only float32 kernel that ulab cannot use in place, unpacked a few rows at a time."""
+
+    def __init__(self, data: "Any", shape: "Shape") -> None:
+        self.data, self.shape = data, shape
+        self.T = self  # only `dot` takes the transpose
+
+    def __getitem__(self, row: int) -> "Array":
+        return self._rows(row, row + 1)[0]
+
+    def pieces(self) -> "Iterator[tuple[int, Array]]":
+        count = max(1, _PIECE_VALUES // self.shape[1])
+        for start in range(0, self.shape[0], count):
+            yield start, self._rows(start, min(start + count, self.shape[0]))
+
+    def _rows(self, start: int, end: int) -> "Array":
+        width = self.shape[1]
+        return _unpacked(self.data[4 * width * start : 4 * width * end], (end - start, width))
 
 
 def encode(x: "Array") -> "Any":
     if not isinstance(x, np.ndarray):
-        return bytes(x)
+        return x.data if type(x) is _Stored else bytes(x)
     if _SINGLE or x.dtype == _INT8:
         return x.tobytes()  # shares the weight's memory
     return bytes(array("f", x.reshape((x.size,))))
@@ -117,6 +150,8 @@ _INT8 = np.zeros(1, dtype=np.int8).dtype  # an integer or an object, by the buil
 
 
 def finite(x: "Array") -> bool:
+    if type(x) is _Stored:
+        return all(finite(rows) for _, rows in x.pieces())
     return bool(np.mean(x) * 0.0 == 0.0)
 
 
@@ -140,6 +175,11 @@ def divide_into(x: "Array", divisor: "Array") -> None:
 
 
 def dot(a: "Array", b: "Array", out: "Array" = None) -> "Array":
+    if type(b) is _Stored:
+        y = np.zeros((len(a), b.shape[0]))
+        for start, rows in b.pieces():
+            y[:, start : start + len(rows)] = np.dot(a, rows.T)
+        return y
     return a * b if len(b) == 1 else np.dot(a, b)  # broadcasting takes half the instructions
 
 

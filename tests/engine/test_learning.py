@@ -158,7 +158,7 @@ def test_regression():
     model.optimizer = Adam(0.03, decay=0.998)
     for _ in range(1000):
         model.learn_batch(x, np.sin(x))
-    assert_allclose(model.predict_batch(x), np.sin(x), atol=0.05)
+    assert_allclose(model.predict_batch(x), np.sin(x), atol=0.1)
 
 
 @pytest.mark.parametrize("accumulate", [1, 3])

@@ -1,9 +1,11 @@
 """Building and running models, and what happens to bad input."""
 
 import math
+import re
 import subprocess
 import sys
 from array import array
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -210,3 +212,10 @@ def test_a_class_imports_only_its_own_module():
     assert "midge.layers.dense" in modules
     assert not {"midge.layers.convolution", "midge.learning", "midge.optimizers"} & set(modules)
     assert not hasattr(midge, "Transformer")
+
+
+def test_the_examples_in_the_manual_run(tmp_path, monkeypatch, capsys):
+    page = (Path(__file__).parents[2] / "docs" / "api.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
+    assert capsys.readouterr().out == "different\n"

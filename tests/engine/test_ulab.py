@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import midge
 from cases import CASES, RECIPES, Case
-from midge import SGD, Adam, Dense, Model
+from midge import SGD, Adam, Conv2D, Dense, DepthwiseConv2D, Model
 from midge_desktop.board.link import BoardError, Link
 from midge_desktop.quantization import quantize, quantize_weights
 from model_files import dump, mutations
@@ -220,19 +220,18 @@ def test_learning_is_saved_beside_the_factory_file(repl):
 
 
 @pytest.mark.parametrize("offset", [0, 1])
-def test_a_read_only_buffer_is_used_in_place_if_aligned(repl, offset):
-    if repl.eval("np.zeros(1).itemsize") != 4:
-        pytest.skip("needs ulab with 32-bit floats")
-    model = Model(100, [Dense(100)])
-    repl.put("model.bin", bytes(offset) + dump(model))
-    repl.run("from midge import Dense; data = open('model.bin', 'rb').read(50000); gc.collect()")
-    repl.run(
-        f"used = gc.mem_alloc(); model = midge.load(memoryview(data)[{offset}:]); gc.collect()"
-    )
-    assert (repl.eval("gc.mem_alloc() - used") < 4000) == (offset == 0)
-    assert_allclose(
-        repl.eval("list(model.predict([1] * 100))"), model.predict([1] * 100), atol=1e-5
-    )
+def test_a_read_only_buffer_is_used_in_place_at_any_address(repl, offset):
+    model = Model((4, 4, 6), [DepthwiseConv2D(2, padding="same"), Conv2D(6, 1), Dense(100)])
+    data = bytes(offset) + dump(model)
+    repl.put("model.bin", data)
+    repl.run(f"data = memoryview(open('model.bin', 'rb').read({len(data)}))[{offset}:]")
+    repl.run("first = midge.load(data); gc.collect()")  # this one pays for the imports
+    used = repl.eval("gc.mem_alloc()")
+    repl.run("model = midge.load(data); gc.collect()")
+    assert repl.eval("gc.mem_alloc()") - used < len(data) / 4
+    for name in ("model", "model.copy()", "midge.load(dump(model))"):
+        y = repl.eval(f"list({name}.predict(list(range(96))))")
+        assert_allclose(y, model.predict(range(96)), atol=1e-3)
 
 
 @pytest.mark.parametrize("part", range(2))

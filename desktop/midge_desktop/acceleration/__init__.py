@@ -7,12 +7,20 @@ each substitute to it.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
+
+from threadpoolctl import ThreadpoolController
 
 from midge.model import Model
 
 # Multiply-adds in one pass over the data, below which compiling (0.1 s) would not pay.
 WORTHWHILE = 10**8
+# Multiply-adds per sample in one layer, below which BLAS's threads cost more than they give:
+# on a busy machine they slow a small GRU tenfold.
+_THREADED = 1 << 20
+
+_thread_pools = cache(ThreadpoolController)
 
 
 @contextmanager
@@ -26,7 +34,9 @@ def accelerated(model: Model, samples: int) -> Iterator[None]:
 
             for part in parts:
                 part.substitute = part.substitute or substitute_for(part)
-        yield
+        small = all(layer.macs < _THREADED or layer.substitute for layer in model.layers)
+        with _thread_pools().limit(limits=1 if small else None, user_api="blas"):
+            yield
     finally:
         for part, substitute in zip(parts, before, strict=True):
             part.substitute = substitute

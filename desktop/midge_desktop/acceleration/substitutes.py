@@ -18,10 +18,10 @@ from midge_desktop.acceleration.kernels import Floats, Gather, product
 
 Gradients = dict[str, Floats]
 
-# Kernel sizes at which the vector code beats BLAS. Below, calling it costs more than it saves;
+# Sizes at which the vector code beats BLAS. Below, calling it costs more than it saves;
 # above, BLAS wins by blocking for the cache and by using several cores.
 _DENSE_WEIGHTS = range(1 << 15, 1 << 19)
-_FEWEST_ROWS = 8
+_DENSE_ROWS = range(8, 257)
 _CACHED_SIZES = 4  # a full batch, the last one, and the same for validation
 
 
@@ -49,7 +49,7 @@ class FastDense:
         self.layer = layer
 
     def forward(self, run: Run, x: Floats) -> tuple[Floats, Any]:
-        if len(x) < _FEWEST_ROWS:
+        if len(x) not in _DENSE_ROWS:
             return self.layer.forward(run, x)
         # Vectors run along the batch, since x is cheaper to transpose than the kernel.
         kernel = self.layer.weights["kernel"]
@@ -61,6 +61,8 @@ class FastDense:
     def backward(
         self, x: Floats, dy: Floats, gradients: Gradients, propagate: bool
     ) -> Sequence[Floats]:
+        if len(x) not in _DENSE_ROWS:
+            return self.layer.backward(x, dy, gradients, propagate)
         rows = _matrix(*dy.shape)
         if gradients:
             product(dy, rows.transposed, x, out=gradients["kernel"])
