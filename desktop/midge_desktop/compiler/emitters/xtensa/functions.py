@@ -8,6 +8,7 @@ frame are where the hardware's handlers put registers when the windows run out.
 from collections.abc import Callable, Iterator
 
 from ...language import FLOAT, Function, Op, Operand, Value
+from ...language.passes import reachable
 from ..registers import allocate, live_across_calls
 from . import encoding
 from .assembly import LOOP_BYTES, Branch, Item, Label, constant, longest
@@ -106,9 +107,14 @@ class _Translator:
 
     def _to_save(self, index: int) -> list[Value]:
         """What the call would destroy, and the arguments that lie in each other's way."""
-        passed = self._passed(self.ops[index])
-        lost = [v for v in self.live[index] if v.type is FLOAT or self.register[v] >= _TURN]
-        for v in self.ops[index].reads:
+        op = self.ops[index]
+        passed, spares_floats = self._passed(op), op.detail and not _uses_floats(op.detail)
+        lost = [
+            v
+            for v in self.live[index]
+            if (not spares_floats if v.type is FLOAT else self.register[v] >= _TURN)
+        ]
+        for v in op.reads:
             if passed.get(self.register[v], v) is not v and v not in lost:
                 lost.append(v)
         return lost
@@ -159,6 +165,17 @@ class _Translator:
     def _operands(self, op: Op) -> tuple[int, ...]:
         operands = (*op.outs, *op.args)
         return tuple(self.register[x] if isinstance(x, Value) else int(x) for x in operands)
+
+
+def _uses_floats(callee: Function) -> bool:
+    """The firmware's functions may."""
+    return any(
+        (op.name == "call" and not op.detail)
+        or any(out.type is FLOAT for out in op.outs)
+        or any(isinstance(a, float) for a in op.args)
+        for function in reachable(callee)
+        for op in function.ops
+    )
 
 
 def _move(d: int, source: int) -> bytes:

@@ -30,10 +30,9 @@ def halves_of(b: Builder, value: Value) -> tuple[Value, Value]:
 def mul_high(b: Builder, op: Op, factor: tuple[Value, Value]) -> None:
     """By four products of halves, ordered so that no sum overflows."""
     (a_high, a_low), (b_high, b_low) = halves_of(b, b.register(op.args[0])), factor
-    carry = b.make("extui", b.make("mull", a_low, b_low), 16, 16)
-    left = b.make("mull", a_low, b_high)
-    right = b.make("add", b.make("mull", a_high, b_low), carry)
-    total = b.make("mull", a_high, b_high)
+    lowest, right = b.make("mull", a_low, b_low), b.make("mull", a_high, b_low)
+    left, total = b.make("mull", a_low, b_high), b.make("mull", a_high, b_high)
+    right = b.make("add", right, b.make("extui", lowest, 16, 16))
     if op.detail:
         right = b.make("sub", right, b.register(-0x8000))
     left = b.make("add", left, b.make("extui", right, 0, 16))

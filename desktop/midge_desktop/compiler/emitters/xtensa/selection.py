@@ -51,6 +51,7 @@ class _Selector(Builder):
         source = fuse(defer_advances(tidy(function.ops)))
         self.bases: dict[tuple[Value, int], Value] = {}  # pointer + distance, since the last label
         self.halves: dict[Operand, tuple[Value, Value]] = {}
+        self.unsigned: dict[Value, Value] = {}  # loaded bytes, by the value that they are for
         factors = {op.args[1] for op in source if op.name == "mul_high"}
         reads = read_counts(source)
         arrivals = tuple(Value(function, p.type) for p in function.parameters)
@@ -59,11 +60,14 @@ class _Selector(Builder):
             if reads[parameter]:
                 self.put("copy", parameter, arrival)
         for op in source:
+            if op.name != "load" or any(v in self.unsigned for v in (*op.reads, *op.outs)):
+                self._extend_signs()
             self._select(op)
             for out in op.outs:
                 if isinstance(out, Var):
                     self.bases = {key: v for key, v in self.bases.items() if key[0] is not out}
                 elif out in factors:  # parted once, outside any loop that it feeds
+                    self._extend_signs()
                     self.halves[out] = products.halves_of(self, out)
             if op.name in CONTROL:
                 self.bases.clear()
@@ -155,9 +159,14 @@ class _Selector(Builder):
         loaded = [Value(self.function, INT) if kind is I8 else out for out in op.outs]
         for value, place in zip(loaded, places, strict=False):
             self.put(_LOADS.get(kind.name, "l32i"), value, *place)
-        for out, byte in zip(op.outs, loaded, strict=True):
-            if kind is I8:
-                self.put("sext", out, byte, 7)
+        if kind is I8:
+            self.unsigned.update(zip(op.outs, loaded, strict=False))
+
+    def _extend_signs(self) -> None:
+        """After a whole run of loads, as a byte that is used at once stalls the core."""
+        for out, byte in self.unsigned.items():
+            self.put("sext", out, byte, 7)
+        self.unsigned.clear()
 
     def _place(self, pointer: Value, offset: int, size: int) -> tuple[Value, int]:
         """A base, and an offset that an access can hold."""
