@@ -10,12 +10,13 @@ import numpy as np
 import pytest
 
 import tflite_graphs
-from midge import GRU, Dense, Model, arguments
+from midge import GRU, Adam, Conv2D, Dense, Model, arguments
 from midge.loader import BIND
 from midge_desktop.compiler import compile_model
 from midge_desktop.compiler.emitters import emit
 from midge_desktop.compiler.language import I32, INT, RAM, Function
 from midge_desktop.compiler.targets import TARGETS
+from midge_desktop.compiler.training import registers
 from midge_desktop.emulation import qemu
 from midge_desktop.formats import tflite
 
@@ -96,10 +97,14 @@ def native_code(module):
     raise AssertionError("there is no viper function")
 
 
-def loaded(model, **options):
-    build = compile_model(model, "esp32", **options)
+def loaded(model, learn=False):
+    """Does what `midge.load` does."""
+    build = compile_model(model, "esp32", learn=learn)
     firmware = Firmware(build.module)
-    arena, _ = firmware.buffer(np.zeros(build.arena_bytes, np.uint8))
+    arena, content = firmware.buffer(np.zeros(build.arena_bytes, np.uint8))
+    if learn:
+        place = build.entry.plan.offsets[build.program.registers.buffer] + registers.RATE.offset
+        struct.pack_into("<f", content, place, model.optimizer.learning_rate)
     routines = list(build.program.routines)
 
     def call(routine, x=NONE, y=NONE):
@@ -144,6 +149,21 @@ def test_int8_is_exact():
     out, scores = firmware.buffer(np.zeros(model.output_shape, np.int8))
     assert call("predict", firmware.buffer(x)[0], out) == 0
     np.testing.assert_array_equal(scores, model.predict(x))
+
+
+def test_learning_with_adam_follows_the_array_engine():
+    model = Model((5, 5, 1), [Conv2D(2, 3, activation="tanh"), Dense(3, "softmax")])
+    model.optimizer = Adam(0.02)
+    firmware, call = loaded(model, learn=True)
+    samples = np.random.default_rng(0).normal(size=(6, 5, 5, 1)).astype("f")
+    before = model.predict(samples[0]).copy()
+    for index, x in enumerate(samples):
+        assert call("learn_label", firmware.buffer(x)[0], small_int(index % 3)) == 0
+        model.learn(x, index % 3)
+    out, scores = firmware.buffer(np.zeros(3, "f"))
+    assert call("predict", firmware.buffer(samples[0])[0], out) == 0
+    np.testing.assert_allclose(scores, model.predict(samples[0]), atol=1e-5)
+    assert abs(scores - before).max() > 0.01
 
 
 def test_bad_arguments_are_refused():
