@@ -2,22 +2,24 @@
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
 
 from midge import MidgeError
-from midge.loader import STEP
 from midge.model import Model
+from midge.stepping import BEGIN, STEP
 
 from . import emulation
 from .board.description import describe
 from .board.link import Link
 from .compiler import NativeBuild, RawBuild
 from .compiler.program import Step
+from .compiler.training import LearningProgram
 from .deploy import trial_on_board
 from .deploy.checking import known_inputs
+from .learning_cost import LearningCost, learning_cost
 
 # `time.ticks_cpu` counts the core's cycles on these ports, and something else on the others.
 _COUNTS_CYCLES = ("pyboard", "esp32", "mimxrt", "renesas-ra")
@@ -26,11 +28,13 @@ _TIME_STEPS = """
     import time
     def _time_steps():
         clock = time.ticks_cpu if cycles else time.ticks_us
-        call, arena = model._call, model._arena
+        stepper = getattr(model, "_stepper", None)  # of a model that streams its weights
+        call, arena = stepper._native if stepper else model._call, model._arena
         best = [1 << 29] * len(units)
         for _ in range(repeats):
-            call(arena, model._routines.index("begin"), x, y)
+            call(arena, 0, x, y, BEGIN)
             for step, count in enumerate(units):
+                if stepper: stepper._prepare(step)
                 start = clock()
                 call(arena, STEP, step, 0, 0)  # refused: the cost of a call alone
                 middle = clock()
@@ -71,6 +75,7 @@ class Profile:
     stack_bytes: int | None
     ram_bytes: int  # all the heap that loading takes: code, weights, arena and library
     flash_bytes: int  # all the files, the library's included
+    learning: LearningCost | None = None
 
 
 Counts = Counter[Step | None]
@@ -78,10 +83,19 @@ Counts = Counter[Step | None]
 
 def profile(build: NativeBuild) -> Profile:
     """Run the build's steps in an emulator, on seeded noise."""
+    program, source = build.program, build.program.input
+    noise = known_inputs(build.model).astype(np.int8 if source.quant else np.float32)
+    sample = noise.ravel()[: source.count]
+    report = _predicting(build, sample.tobytes())
+    if not isinstance(program, LearningProgram):
+        return report
+    wanted = np.eye(1, program.output.count)  # the first class
+    return replace(report, learning=learning_cost(program, build.target, sample, wanted))
+
+
+def _predicting(build: NativeBuild, sample: bytes) -> Profile:
     runner = emulation.start(RawBuild(build.program, build.target))
-    source = build.program.input
-    sample = known_inputs(build.model).astype(np.int8 if source.quant else np.float32)
-    runner.write(source.buffer, sample.tobytes()[: source.buffer.size])
+    runner.write(build.program.input.buffer, sample)
     if (measured := runner.measure()) is None:
         return _report(build, "sizes only: time this target on a board")
     counted = "modelled cycles" if measured.cycles else "instructions"
@@ -104,7 +118,12 @@ def profile_on_board(model: Model, port: str | Link | None, optimize: str = "spe
         trial.predict_batch(known_inputs(model)[:1])
         cycles = board.platform in _COUNTS_CYCLES
         link.run(
-            _TIME_STEPS, cycles=cycles, repeats=_REPEATS, STEP=STEP, units=[s.units for s in steps]
+            _TIME_STEPS,
+            cycles=cycles,
+            repeats=_REPEATS,
+            BEGIN=BEGIN,
+            STEP=STEP,
+            units=[s.units for s in steps],
         )
         counts: Counts = Counter(dict(zip(steps, link.eval("_time_steps()", 600), strict=True)))
     method = f"the best of {_REPEATS} runs on {board.machine}, by its "

@@ -19,6 +19,20 @@ class MidgeError(ValueError):
 
 def load(source: "Any") -> "Any":
     """Open a model from a path, or in place from a buffer, with what it has learned."""
+    if not _ON_BOARD:
+        return _load(source)
+    # Small things that last would lie scattered among the garbage of loading, and leave no large
+    # hole in the heap. Frequent collections keep them together.
+    gc: Any = __import__("gc")
+    threshold = gc.threshold()
+    gc.threshold(gc.mem_free() // 32)
+    try:
+        return _load(source)
+    finally:
+        gc.threshold(threshold)
+
+
+def _load(source: "Any") -> "Any":
     from midge.container import Container
 
     with Container(source) as file:
@@ -29,11 +43,15 @@ def load(source: "Any") -> "Any":
         from midge.loader import load_compiled
 
         model = load_compiled(file)
-    # What only loading needs can go: the next collection gives its RAM back.
+    _forget_loaders()
+    return model
+
+
+def _forget_loaders() -> None:
+    """What only loading needs can go: the next collection gives its RAM back."""
     for name in ("container", "loader", "overlay"):
         sys.modules.pop("midge." + name, None)
         globals().pop(name, None)
-    return model
 
 
 def __getattr__(name: str) -> "Any":

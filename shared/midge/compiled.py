@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 class CompiledModel:
     """Made by `midge.load`. Given buffers, its methods allocate nothing unless they return one."""
 
+    _source: "Any"  # the path or buffer that it came from, and its native module's checksum
+
     def __init__(self, call: "Any", arena: bytearray, blocks: "list[Any]", about: "Any") -> None:
         self._call = call  # (arena, routine, x, y) -> int
         self._arena = arena
@@ -24,6 +26,7 @@ class CompiledModel:
         self.input_shape = tuple(about["input_shape"])
         self.output_shape = tuple(about["output_shape"])
         self.labels = about["labels"]
+        self.warm_up, self.period = about["timing"]
 
     def predict(self, x: "Any", out: "Any" = None) -> "Any":
         """The scores of one sample or time step, in `out` or else in a fresh array."""

@@ -27,11 +27,16 @@ class Container:
 
     def __init__(self, source: "Any") -> None:
         self.path: "str | None" = None
+        self.source = source
         self._file: "Any" = None
         if isinstance(source, str) or hasattr(source, "__fspath__"):
             self.path = str(source)
             self._file = open(source, "rb")  # noqa: SIM115 (closed by __exit__)
             self._size = self._file.seek(0, 2)
+            try:
+                self._buffer, self._file = memoryview(self._file), None  # ROMFS maps its files
+            except TypeError:
+                pass
         else:
             self._buffer = memoryview(source)
             self._size = len(self._buffer)
@@ -50,6 +55,11 @@ class Container:
     def close(self) -> None:
         if self._file:
             self._file.close()
+
+    @property
+    def in_place(self) -> bool:
+        """Whether sections are read without a copy."""
+        return not self._file
 
     @property
     def fingerprint(self) -> int:

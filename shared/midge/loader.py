@@ -1,7 +1,9 @@
 """Loading a compiled model: its native module, its weights and its arena. MicroPython only."""
 
+import gc
 import json
 import sys
+from array import array
 from binascii import crc32
 
 from midge import MidgeError
@@ -17,7 +19,6 @@ if TYPE_CHECKING:
 # across a change of it: they are made again from the model.
 INTERFACE = 1
 BIND = -1  # call(arena, BIND, block number, buffer)
-STEP = -2  # call(arena, STEP, step number, first unit, count)
 _CORTEX_M = range(4, 9)  # these architectures run the code of those before them
 
 
@@ -30,18 +31,59 @@ def load_compiled(file: "Container") -> CompiledModel:
     try:
         arena = bytearray(about["arena"])  # the largest piece first, while the heap has room
         call = _native_function(file.path, about["module"], about["checksum"])
-        blocks = [_read_block(file, sections) for sections in about["blocks"]]
+        return _model(file, call, arena, about)
     except MemoryError:
         raise MidgeError(
             "%s needs %d bytes of free heap: reset the board, or use a smaller model"
             % (name, about["ram"])
         )
-    for number, block in enumerate(blocks):
-        if call(arena, BIND, number, block):
-            raise file.damaged("its weights do not fit its code")
+
+
+def _model(file: "Container", call: "Any", arena: bytearray, about: "Any") -> CompiledModel:
+    """With its weights in the heap or in ROM if that leaves room for a sample, else streamed."""
+    sections, spare = about["blocks"], about["spare"] if file.path else 0
+    blocks: list[Any] = [None] * len(sections)
+    streams = False
+    if spare and not file.in_place:
+        gc.collect()
+        weights = sum(file.entry(section)[2] for block in sections for section in block)
+        streams = weights + spare > gc.mem_free()  # type: ignore[attr-defined]
+    if not streams:
+        try:
+            _bind(file, call, arena, blocks, sections)
+        except MemoryError:  # the heap is in too many pieces, or the ROM's bytes are not aligned
+            if not spare:
+                raise
+            streams = True
+    if streams:
+        kept = max((b for b in blocks if isinstance(b, bytearray)), key=len, default=None)
+        blocks[:] = [None] * len(blocks)
+        from midge import streaming
+
+        streaming.share_room(file, blocks, sections, kept)
+        _bind(file, call, arena, blocks, sections)
     if "learning" in about:
-        return _trainable(file, call, arena, blocks, about)
-    return CompiledModel(call, arena, blocks, about)
+        model = _trainable(file, call, arena, blocks, about)
+    else:
+        model = CompiledModel(call, arena, blocks, about)
+    model._source = file.source, about["checksum"]
+    if streams:
+        streaming.Streamer(model, file, sections)
+    return model
+
+
+def _bind(
+    file: "Container", call: "Any", arena: bytearray, blocks: "list[Any]", sections: "Any"
+) -> None:
+    """Read the blocks that are None, the largest first as heaps are in pieces, and bind all."""
+    for number in sorted(range(len(blocks)), key=lambda n: -file.entry(sections[n][0])[2]):
+        if blocks[number] is None:
+            blocks[number] = _read_block(file, sections[number])
+    for number in range(len(blocks)):
+        if call(arena, BIND, number, blocks[number]):
+            blocks[number] = bytearray(blocks[number])  # it lay in place, but not aligned
+            if call(arena, BIND, number, blocks[number]):
+                raise file.damaged("its weights do not fit its code")
 
 
 def _trainable(
@@ -52,15 +94,15 @@ def _trainable(
     from midge.trainable import TrainableModel
 
     model = TrainableModel(call, arena, blocks, about)
-    model.tensors, places = {}, {}
-    for block, sections, names in zip(blocks, about["blocks"], about["learning"]["tensors"]):
-        rest = memoryview(block)
-        for section, (layer, name) in zip(sections, names):
-            key, size = (layer, name), file.entry(section)[2]
-            model.tensors[key], rest, places[key] = rest[:size], rest[size:], section
-    model.origin = (file.path, file.fingerprint, places)
+    start, model.feature_count = about["learning"]["start"], about["learning"]["features"]
+    model._registers, model._number = memoryview(arena)[start : start + 8], array("f", (0,))
+    model.learning_rate = about["learning"]["learning_rate"]
+    sizes = [[(n, file.entry(n)[2]) for n in sections] for sections in about["blocks"]]
+    layout = file.path, file.fingerprint, about["learning"]["tensors"], sizes
+    model._table = json.dumps(layout, separators=(",", ":"))
     if file.path:
-        overlay.load(file.path, file.fingerprint, model.sections())
+        tensors, (_, _, places) = overlay.views(model)
+        overlay.load(file.path, file.fingerprint, {places[key]: tensors[key] for key in places})
     return model
 
 

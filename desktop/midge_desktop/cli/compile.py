@@ -10,6 +10,7 @@ from midge.container import Container
 from midge.model import Model
 from midge_desktop import formats
 from midge_desktop.compiler import compile_raw
+from midge_desktop.compiler.native import romfs
 from midge_desktop.files import check_output, replacing
 from midge_desktop.text import format_table
 
@@ -28,7 +29,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    if args.format in ("mpy", "raw") and not args.target:
+    if args.format in ("mpy", "romfs", "raw") and not args.target:
         raise MidgeError(f"give --target: {TARGET_HELP}")
     if args.learn and args.format != "mpy":
         raise MidgeError(f"--format {args.format} only predicts: leave out --learn")
@@ -66,6 +67,7 @@ def _native(model: Model, args: Namespace) -> Output:
         "weight": build.weight_bytes,
         "arena": build.arena_bytes,
         "ram": build.ram_bytes,
+        "least_ram": build.least_ram_bytes,
         "flash": sum(map(len, files.values())),
     }
     tops = dict.fromkeys(str(args.output / path.partition("/")[0]) for path in files)
@@ -74,6 +76,17 @@ def _native(model: Model, args: Namespace) -> Output:
         f"on the board:  import midge; model = midge.load({name + '.midge'!r})"
     )
     return files, sizes, advice
+
+
+def _romfs(model: Model, args: Namespace) -> Output:
+    build, name = build_for(model, args), args.model.stem
+    image, path = romfs.image(build.files(name)), args.output / f"{name}.romfs"
+    sizes = {"code": build.code_bytes, "ram": build.romfs_ram_bytes, "flash": len(image)}
+    advice = (
+        f"replace the board's ROMFS:  {shlex.join(['mpremote', 'romfs', 'deploy', str(path)])}\n"
+        f"on the board:               import midge; model = midge.load({f'/rom/{name}.midge'!r})"
+    )
+    return {path.name: image}, sizes, advice
 
 
 def _raw(model: Model, args: Namespace) -> Output:
@@ -87,4 +100,4 @@ def _raw(model: Model, args: Namespace) -> Output:
     return build.files(), sizes, f"the offsets are in {args.output / 'layout.json'}"
 
 
-_FORMATS = {"mpy": _native, "raw": _raw}
+_FORMATS = {"mpy": _native, "romfs": _romfs, "raw": _raw}

@@ -8,15 +8,34 @@ from midge_desktop.board import definitions
 from midge_desktop.compiler import NativeBuild, compile_model
 from midge_desktop.compiler.schedules import BYTE_PRICES
 from midge_desktop.compiler.targets import TARGETS, find_target
+from midge_desktop.compiler.training.recipe import OPTIMIZERS, Recipe
 
+_LEARNING = "learn_layers", "optimizer", "learning_rate", "accumulate", "clip_norm", "bptt_depth"
 TARGET_HELP = f"{', '.join(TARGETS)}, or a board's name"
 
 
 def add_compile_options(parser: ArgumentParser) -> None:
-    parser.add_argument("--learn", action="store_true", help="compile the training step too")
     parser.add_argument(
         "--optimize", choices=BYTE_PRICES, default="speed", help="what to favour (default: speed)"
     )
+    add = parser.add_argument_group("learning on the board (defaults: the model's)").add_argument
+    add("--learn", action="store_true", help="compile the training step too")
+    add("--learn-layers", type=int, metavar="N", help="change only the last N layers with weights")
+    add("--optimizer", choices=OPTIMIZERS)
+    add("--learning-rate", type=float, metavar="RATE")
+    add("--accumulate", type=int, metavar="N", help="average N samples into each update")
+    add("--clip-norm", type=float, metavar="LIMIT", help="shorten longer gradients to this")
+    add("--bptt-depth", type=int, metavar="STEPS", help="how far back a recurrent gradient goes")
+
+
+def learning_for(model: Model, args: Namespace) -> bool | Recipe:
+    """The `learn` argument of `compile_model`."""
+    given = {name: value for name in _LEARNING if (value := getattr(args, name)) is not None}
+    if not given:
+        return bool(args.learn)
+    if not args.learn:
+        raise MidgeError(f"--{next(iter(given)).replace('_', '-')} needs --learn")
+    return Recipe.of(model, **{name.removeprefix("learn_"): given[name] for name in given})
 
 
 def build_for(model: Model, args: Namespace) -> NativeBuild:
@@ -25,11 +44,11 @@ def build_for(model: Model, args: Namespace) -> NativeBuild:
     board = None if args.target in TARGETS else definitions.find(args.target)
     limit = board.heap_bytes if board else None
     build = compile_model(
-        model, args.target, learn=args.learn, optimize=args.optimize, ram_limit=limit
+        model, args.target, learn=learning_for(model, args), optimize=args.optimize, ram_limit=limit
     )
-    if board and build.ram_bytes > board.heap_bytes:
+    if board and build.least_ram_bytes > board.heap_bytes:
         raise MidgeError(
-            f"the model needs {build.ram_bytes:,} bytes of heap and {board.name} has "
+            f"the model needs {build.least_ram_bytes:,} bytes of heap and {board.name} has "
             f"{board.heap_bytes:,}: quantize or prune it"
         )
     return build

@@ -25,13 +25,19 @@ def compile_model(
     optimize: str = "speed",
     ram_limit: int | None = None,
 ) -> NativeBuild:
-    """Compile for MicroPython. Given `ram_limit`, the fastest that fits, else the smallest."""
+    """Compile for MicroPython.
+
+    Given `ram_limit`: the fastest that fits, else the fastest that fits with its weights streamed
+    from the file, else the smallest.
+    """
+    builds = []
     target = find_target(target)
     for program in programs(model, target, learn=learn, optimize=optimize):
         build = NativeBuild(model, program, target)
         if ram_limit is None or build.ram_bytes <= ram_limit:
-            break
-    return build
+            return build
+        builds.append(build)
+    return next((b for b in builds if b.least_ram_bytes <= (ram_limit or 0)), builds[-1])
 
 
 def compile_raw(model: Model, target: str | Target, *, optimize: str = "speed") -> RawBuild:

@@ -1,8 +1,10 @@
 """Choosing among the ways to run a layer, by a static model of cycles and bytes."""
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import NamedTuple
 
+from .emitters.helpers import helper_for
 from .emitters.registers import spill
 from .emitters.thumb.selection import select_instructions
 from .emitters.xtensa import selection as xtensa
@@ -16,6 +18,7 @@ from .targets import Target
 BYTE_PRICES = {"speed": (5e-6, 2e-5, 8e-5, 3e-4, 2e-3), "size": (2e-3,)}
 _CYCLES = {"while": 3, "if": 3, "select": 3, "div": 10, "copy": 0.5, "do": 0, "end": 0, "next": 0}
 _BYTES_PER_OPERATION = 3.6
+_HELPER_CYCLES = 60  # a soft float operation, and its call
 
 
 class Cost(NamedTuple):
@@ -48,6 +51,9 @@ def estimate(step: Step, target: Target) -> Cost:
         ops = [Op("arrive", function.parameters), *count_down(function, tidy(function.ops))]
     ops, _ = spill(ops, target.registers, target.float_registers)
     cycles = sum(a * b for a, b in zip(frequencies(ops), _cycles(ops), strict=True))
+    if target.lacks:
+        calls = [helper_for(op, target) is not None for op in ops]
+        cycles += _HELPER_CYCLES * sum(compress(frequencies(ops), calls))
     data = len(step.block.data) + sum(buffer.size for buffer in step.scratches)
     return Cost(cycles, _BYTES_PER_OPERATION * len(ops) + data)
 

@@ -1,6 +1,7 @@
 """What a model needs on one board: the engine, the files and the heap."""
 
 import io
+import json
 import math
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from midge_desktop.board.description import Description
 from midge_desktop.board.library import MPY_VERSION
 from midge_desktop.compiler import NativeBuild, compile_model
 from midge_desktop.compiler.targets import TARGETS
+from midge_desktop.compiler.training import Recipe
 
 # An empty section that marks a copy of a desktop's file. Saving on the board leaves it out.
 DEPLOYED = b"DPLY"
@@ -33,13 +35,22 @@ class Bundle:
     def fingerprint(self) -> int:
         return container.Container(self.model_files[self.model_path]).fingerprint
 
+    @property
+    def loaded_sections(self) -> list[int]:
+        """Those of the model file that its machine code, if any, reads."""
+        if not self.build:
+            return []
+        file = container.Container(self.model_files[self.model_path])
+        blocks = json.loads(bytes(file.read(file.find(b"EXEC"))))["blocks"]
+        return [section for block in blocks for section in block]
+
 
 def prepare(
     model: Model,
     name: str,
     board: Description,
     *,
-    learn: bool = False,
+    learn: bool | Recipe = False,
     optimize: str = "speed",
     ulab: bool = False,
 ) -> Bundle:
@@ -52,8 +63,15 @@ def prepare(
         build = compile_model(
             model, target, learn=learn, optimize=optimize, ram_limit=board.free_heap - spare
         )
-        files, heap = build.files(name), build.ram_bytes + spare
+        streams = build.ram_bytes + spare > board.free_heap
+        files = build.files(name)
+        heap = (build.least_ram_bytes if streams else build.ram_bytes) + spare
     elif board.ulab:
+        if isinstance(learn, Recipe):
+            raise MidgeError(
+                "the options of --learn are for compiled models: with ulab, leave them out "
+                "and set `model.optimizer` on the board"
+            )
         files = _array_files(model, name)
         values = sum(math.prod(layer.output_shape) for layer in model.layers)
         heap = len(files[f"{name}.midge"]) + 4 * values + spare
@@ -63,6 +81,8 @@ def prepare(
         raise MidgeError(f"{board.machine} {lacks}: flash a firmware that includes ulab")
     if heap > board.free_heap:
         smaller = "prune it" if model.layers[0].quant else "quantize or prune it"
+        if build and build.learns:
+            smaller = "let fewer layers learn (--learn-layers) with --optimizer sgd, " + smaller
         raise MidgeError(
             f"the model needs {heap:,} bytes of heap and the board has {board.free_heap:,} free: "
             f"{smaller}, or use a larger board. Nothing was copied"

@@ -17,12 +17,15 @@ from ..program import Program
 from ..targets import Target
 from . import mpy
 from .entry import Entry
+from .steps import step_table
 
-_RUNTIME = ("__init__", "arguments", "compiled", "container", "loader")
+_RUNTIME = ("__init__", "arguments", "compiled", "container", "loader", "stepping", "streaming")
 _LEARNING = ("overlay", "trainable")
 _HEAP_BLOCK = 16  # bytes; MicroPython's heap hands out whole blocks of four words
 _RUNTIME_BYTES = 5 * 1024  # the library and the model object, on a 32-bit board
-_LEARNING_BYTES, _TENSOR_BYTES = 1024, 80  # what learning adds: in all, and for each tensor
+_LEARNING_BYTES, _TENSOR_BYTES = 1024, 32  # what learning adds: in all, and for each tensor
+_STREAMING_BYTES, _STEP_BYTES = 4096, 32  # what streaming adds, its open file included
+_CALLER_BYTES = 4096  # left for the program that calls the model
 
 
 class NativeBuild:
@@ -50,17 +53,36 @@ class NativeBuild:
         return self.entry.plan.size
 
     @property
-    def pieces(self) -> list[int]:
-        """The large allocations that loading makes, in order."""
-        return [self.arena_bytes, self.code_bytes, *(len(b.data) for b in self.program.blocks)]
-
-    @property
     def ram_bytes(self) -> int:
         """All the heap that the loaded model takes, its code and the library included."""
-        scale = self.target.pointer_bytes // 4
+        return self._heap_bytes([len(block.data) for block in self.program.blocks])
+
+    @property
+    def least_ram_bytes(self) -> int:
+        """The same where that is too much, and frozen weights are streamed from the file."""
+        frozen = [len(block.data) for block in self.program.blocks if not block.tensors]
+        extra = (_STREAMING_BYTES + _STEP_BYTES * len(self.program.steps)) * self._scale
+        return min(self.romfs_ram_bytes + max(frozen, default=0) + extra, self.ram_bytes)
+
+    @property
+    def romfs_ram_bytes(self) -> int:
+        """The same where frozen weights are used in place."""
+        return self._heap_bytes([len(b.data) if b.tensors else 0 for b in self.program.blocks])
+
+    @property
+    def spare_bytes(self) -> int:
+        """What a caller needs besides: an input, an output, and a little for its own code."""
+        return self.program.input.buffer.size + self.program.output.buffer.size + _CALLER_BYTES
+
+    @property
+    def _scale(self) -> int:
+        return self.target.pointer_bytes // 4
+
+    def _heap_bytes(self, blocks: list[int]) -> int:
+        scale, pieces = self._scale, [self.arena_bytes, self.code_bytes, *blocks]
         unit = _HEAP_BLOCK * scale
         labels = sum(len(label.encode()) + 2 * unit for label in self.model.labels or ())
-        held = sum(size + -size % unit + 2 * unit for size in self.pieces)
+        held = sum(size + -size % unit + 2 * unit for size in pieces)
         tensors = sum(len(block.tensors) for block in self.program.blocks)
         runtime = _RUNTIME_BYTES + _LEARNING_BYTES * self.learns + _TENSOR_BYTES * tensors
         return held + labels + runtime * scale
@@ -89,9 +111,10 @@ class NativeBuild:
                 sections.append((b"BLCK", bytes(block.data)))
             blocks.append([places[tensor] for tensor in block.tensors] or [len(sections) - 1])
         about = self._description(name) | {"blocks": blocks}
-        sections.append(
-            (b"EXEC", json.dumps(about, separators=(",", ":"), ensure_ascii=False).encode())
-        )
+        steps = step_table(self.program, self.target) | {"checksum": about["checksum"]}
+        for tag, content in ((b"STEP", steps), (b"EXEC", about)):
+            text = json.dumps(content, separators=(",", ":"), ensure_ascii=False)
+            sections.append((tag, text.encode()))
         container.write(stream := BytesIO(), sections)
         return stream.getvalue()
 
@@ -104,12 +127,15 @@ class NativeBuild:
             "module": self.module_name(name),
             "checksum": crc32(self.module),
             "arena": self.arena_bytes,
-            "ram": self.ram_bytes,
+            "ram": self.least_ram_bytes,
+            # With less than this left over the loader streams; 0 where that would save nothing.
+            "spare": self.spare_bytes * (self.least_ram_bytes < self.ram_bytes),
             "routines": list(self.entry.routines),
             "types": "".join("b" if tensor.quant else "f" for tensor in (source, output)),
             "input_shape": source.shape,
             "output_shape": output.shape,
             "outputs": output.count,
             "labels": self.model.labels,
+            "timing": (self.model.warm_up, self.model.period),
             **self.program.description(self.entry.plan.offsets),
         }

@@ -2,13 +2,16 @@
 
 It trusts nothing: every buffer goes through `mp_get_buffer` and is checked before a step sees
 it. The arena starts with a table of addresses: the input's, the output's, then each weight
-block's. So the caller's own arrays are used in place, and weights may lie anywhere.
+block's. So the caller's own arrays are used in place, and weights may lie anywhere. After the
+table comes the number of the routine that is running.
 """
 
 from functools import cache
+from itertools import groupby
 
 from midge import arguments
-from midge.loader import BIND, STEP
+from midge.loader import BIND
+from midge.stepping import BEGIN, FINISH, STEP
 
 from .. import memory
 from ..language import ADDRESS, F32, I32, INT, RAM, Condition, Function, Int, Op, Value
@@ -23,21 +26,19 @@ _READ, _WRITE = 1, 2
 
 
 class Entry:
-    """Besides the program's routines there are "begin" and "finish", to go around single steps."""
+    """A fifth argument, BEGIN or FINISH, runs only what goes around a routine's steps."""
 
     def __init__(self, program: Program, target: Target) -> None:
         self.program, self.target, self.word = program, target, target.pointer_bytes
         source, output = program.input, program.output
-        self.routines = program.routines | {
-            "begin": Routine((), source, output),
-            "finish": Routine((), fills=output),
-        }
+        self.routines = program.routines
         slots = [source.buffer, output.buffer, *program.blocks]
         self.slots = {owner: index * self.word for index, owner in enumerate(slots)}
+        self.running = len(slots) * self.word
         # Float input has room in the arena, for when it must be converted.
         self.plan = memory.plan(
             program.routines.values(),
-            start=len(slots) * self.word,
+            start=self.running + self.word,
             outside=[source.buffer] if source.quant else [],
         )
         self.functions = {step: step.placed(self._locate) for step in program.steps}
@@ -69,7 +70,10 @@ class Entry:
         with k.when(number.equals(STEP)):
             self._refuse(count < 5)
             self._single_step()
-        self._routine(number)
+        phase = k.var(0)
+        with k.when(count > 4):
+            phase.set(self._integer(4))
+        self._routine(number, phase)
 
     def _bind(self) -> None:
         k, blocks = self.k, self.program.blocks
@@ -86,33 +90,41 @@ class Entry:
         self._answer(0)
 
     def _single_step(self) -> None:
-        k, steps = self.k, self.program.routines["predict"].steps
+        k, routines = self.k, self.routines.values()
         index, first, count = (self._integer(position) for position in (2, 3, 4))
-        self._refuse(self._is_unset(self.arena, 0))  # "begin" has not just run
+        self._refuse(self._is_unset(self.arena, 0))  # no routine has begun
         self._refuse(count < 1)
         self._refuse(first < 0)
-        for number, step in enumerate(steps):
-            with k.when(index.equals(number)), k.when(first + count <= step.units):
-                self._call(k, self.arena, step, first, count)
-                self._answer(0)
+        running, end = k.load(I32, self.arena, self.running), first + count
+        numbered = enumerate(self.program.steps)
+        for users, steps in groupby(numbered, lambda item: [item[1] in r.steps for r in routines]):
+            with k.when(self._among(running, users)):
+                for number, step in steps:
+                    with k.when(index.equals(number)), k.when(end <= step.units):
+                        self._call(k, self.arena, step, first, count)
+                        self._answer(0)
         self._answer(-arguments.MISUSE)
 
-    def _routine(self, number: Value) -> None:
+    def _among(self, number: Value, chosen: list[bool]) -> Condition:
+        mask = self.k.value(sum(bit << index for index, bit in enumerate(chosen)))
+        return (mask >> number & 1).differs(0)
+
+    def _routine(self, number: Value, phase: Value) -> None:
         """Take the arguments, run the steps and deliver: each part once for all who share it."""
         k, arena, source, output = self.k, self.arena, self.program.input, self.program.output
         self._refuse(number.outside(len(self.routines)))
         routines = list(self.routines.values())
-
-        def among(chosen: list[bool]) -> Condition:
-            return (k.value(sum(bit << i for i, bit in enumerate(chosen))) >> number & 1).differs(0)
-
         room, doubles = self._room(output.buffer), k.var(arena)
-        k.store(ADDRESS, arena, self._null())  # ends any run of single steps
         x = k.var(arena)
-        with k.when(among([routine.takes is source for routine in routines])):
+        with k.when(phase.equals(FINISH)):
+            self._refuse(self._is_unset(arena, 0))
+            self._refuse(k.load(I32, arena, self.running).differs(number))
+        k.store(ADDRESS, arena, self._null())  # ends any run of single steps
+        takes_input = self._among(number, [routine.takes is source for routine in routines])
+        with k.when(takes_input), k.when(phase.differs(FINISH)):
             x.set(self._read(2, source))
         k.store(ADDRESS, arena, room, self.word)
-        with k.when(among([routine.fills is output for routine in routines])):
+        with k.when(self._among(number, [routine.fills is output for routine in routines])):
             out = self._output(x)
             with k.when(self._typecode().equals(ord("d"))):
                 doubles.set(out)
@@ -121,11 +133,14 @@ class Entry:
         result = k.var(0)
         for index, routine in enumerate(routines):
             with k.when(number.equals(index)):
-                self._other_arguments(routine)
-                if routine.takes is source:
-                    k.store(ADDRESS, arena, x)
-                for stage in routine.stages:
-                    k.call(self._stage(stage), arena)
+                self._other_arguments(routine, phase)
+                k.store(ADDRESS, arena, x)
+                with k.when(phase.equals(BEGIN)):
+                    k.store(I32, arena, number, self.running)
+                    self._answer(0)
+                with k.when(phase.differs(FINISH) if routine.stages else False):
+                    for stage in routine.stages:
+                        k.call(self._stage(stage), arena)
                 if routine.result:
                     result.set(k.load(I32, self._room(routine.result)))
                 if routine.fills and routine.fills is not output:
@@ -134,18 +149,23 @@ class Entry:
                         self.view,
                         self._room(routine.fills.buffer),
                     )
-                if routine.takes is source and routine.stages:
-                    k.store(ADDRESS, arena, self._null())
+        k.store(ADDRESS, arena, self._null())
         with k.when(doubles.differs(arena) if output.kind is F32 else False):
             k.call(self.write_doubles, room, doubles)
         self._answer(result)
 
-    def _other_arguments(self, routine: Routine) -> None:
+    def _other_arguments(self, routine: Routine, phase: Value) -> None:
         k = self.k
         if routine.fills and routine.fills is not self.program.output:  # the view keeps y till then
             self._get_buffer(3, _WRITE, arguments.NOT_A_BUFFER + arguments.SECOND)
             writable = buffers.writable(routine.fills, self.target)
             self._pass_on(k.call(writable, self.view), arguments.SECOND)
+        if routine.number or routine.target:
+            with k.when(phase.differs(FINISH)):  # by then their room holds something else
+                self._take_target(routine)
+
+    def _take_target(self, routine: Routine) -> None:
+        k = self.k
         if routine.number:
             buffer, limit = routine.number
             number = self._integer(3, second=True)

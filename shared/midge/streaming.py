@@ -1,0 +1,58 @@
+"""Weights that do not fit the heap, read from the model's file as each step needs them."""
+
+from midge import MidgeError
+from midge.stepping import Stepper
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from midge.container import Container
+
+_HEADER_BYTES = 16  # they end with a checksum of all the sections' checksums
+
+
+def share_room(
+    file: "Container", blocks: "list[Any]", sections: "list[list[int]]", buffer: "Any"
+) -> None:
+    """Make every frozen block a view of one buffer, and read each there once to check it.
+
+    `buffer` is used if it is large enough, as a heap in pieces may have no second such hole.
+    """
+    entries = [file.entry(block[0]) for block in sections]
+    largest = max(size for tag, _, size, _ in entries if tag == b"BLCK")
+    if buffer is None or len(buffer) < largest:
+        buffer = bytearray(largest)
+    for number, entry in enumerate(entries):
+        if entry[0] == b"BLCK":
+            blocks[number] = file.read(sections[number][0], buffer)
+
+
+class Streamer(Stepper):
+    """Keeps the file open for as long as the model lives."""
+
+    def __init__(self, model: "Any", file: "Container", blocks: "list[list[int]]") -> None:
+        super().__init__(model, file)
+        entries = (file.entry(sections[0]) for sections in blocks)
+        self._offsets = [offset if tag == b"BLCK" else 0 for tag, offset, _, _ in entries]
+        self._views, self._held = model._blocks, -1
+        self._path: Any = file.path
+        self._file = open(self._path, "rb")  # noqa: SIM115
+        self._header, self._probe = self._file.read(_HEADER_BYTES), bytearray(_HEADER_BYTES)
+
+    def _run(self, arena: bytearray, routine: int, x: "Any", y: "Any") -> int:
+        if not self._busy:
+            self._read(0, self._probe)
+        return Stepper._run(self, arena, routine, x, y)
+
+    def _prepare(self, step: int) -> None:
+        block = self._blocks[step]
+        if block >= 0 and block != self._held and self._offsets[block]:
+            self._held = -1
+            self._read(self._offsets[block], self._views[block])
+            self._held = block
+
+    def _read(self, offset: int, into: "Any") -> None:
+        self._file.seek(offset)
+        if self._file.readinto(into) != len(into) or self._probe != self._header:
+            raise MidgeError("%s has changed: load it again" % self._path)
