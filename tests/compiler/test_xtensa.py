@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from random_programs import WORDS, random_input, random_program
 
 import tflite_graphs
 from midge import MidgeError
@@ -19,6 +18,7 @@ from midge_desktop.emulation import qemu
 from midge_desktop.emulation.runner import EmulationError
 from midge_desktop.folding import fold
 from midge_desktop.formats import tflite
+from random_programs import WORDS, random_input, random_program
 
 pytestmark = pytest.mark.skipif(not qemu.available(), reason="needs qemu-user")
 ESP32 = TARGETS["esp32"]
@@ -148,6 +148,14 @@ def test_every_schedule_with_a_dot_is_exact(name):
         program = lowered.program([choice[index % len(choice)] for choice in choices])
         found = emulation.predict_batch(emulation.start(RawBuild(program, ESP32)), x)
         np.testing.assert_array_equal(found, model.predict_batch(x))
+
+
+def test_more_code_than_a_jump_reaches_is_refused():
+    k = Function("long", RAM)
+    for _ in range(45_000):
+        k.store(I8, k.parameters[0], k.parameters[0])
+    with pytest.raises(MidgeError, match=r"131 KiB of code.*--optimize size"):
+        emit(k, ESP32)
 
 
 def test_both_chips_get_the_same_code():

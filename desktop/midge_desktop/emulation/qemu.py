@@ -25,16 +25,17 @@ from .runner import EmulationError
 PROGRAM = "qemu-xtensa"
 _CORE = "de233_fpu"  # has all that the emitter uses, and faults on any unaligned access
 _PAGE = 1 << 12
-_LOADED, _REGIONS, _REGION_PITCH = 0x0040_0000, 0x1000_0000, 0x0200_0000
+_LOADED, _REGIONS, _GAP = 0x0040_0000, 0x1000_0000, 0x10_0000
 _SERVER, CODE = _LOADED + 0x80, _LOADED + _PAGE + 4  # the firmware aligns code to only 4 bytes
 _CALL = struct.Struct("<5I")  # a function's address and four arguments; then its result
 _READ, _WRITE, _MMAP, _EXIT = 12, 13, 80, 118  # Linux's system calls on Xtensa
 _SYSCALL, _SYSCALL_REGISTERS = wide(0x005000), (2, 6, 3, 4, 5, 8, 9)
 _SHARED_AND_FIXED = 0x11
 _FAULTS = {
-    signal.SIGILL: "an illegal instruction",
-    signal.SIGSEGV: "an access outside its memory",
-    signal.SIGFPE: "a division by zero",
+    "SIGBUS": "an unaligned access",
+    "SIGSEGV": "an access outside its memory",
+    "SIGILL": "an illegal instruction",
+    "SIGFPE": "a division by zero",
 }
 
 
@@ -72,7 +73,8 @@ class Machine:
         memory = memoryview(mmap.mmap(self._file.fileno(), 0))
         views, addresses, mappings = [], [], []
         for index, (size, length) in enumerate(zip(sizes, lengths, strict=True)):
-            base, offset = _REGIONS + index * _REGION_PITCH, sum(lengths[:index])
+            offset = sum(lengths[:index])
+            base = _REGIONS + index * _GAP + offset
             start = length - size & ~3
             views.append(memory[offset + start : offset + start + size])
             addresses.append(base + start)
@@ -122,11 +124,10 @@ class Machine:
     def _result(self, process: subprocess.Popen[bytes]) -> int:
         assert process.stdout and process.stderr
         if not process.stdout.read(1):
-            faults = _FAULTS | {signal.SIGBUS: "an unaligned access"}  # which Windows cannot name
-            cause = faults.get(-process.wait())  # type: ignore[call-overload]
-            raise EmulationError(
-                f"the code made {cause}" if cause else process.stderr.read().decode()
-            )
+            status = process.wait()
+            if status < 0 and (fault := _FAULTS.get(signal.Signals(-status).name)):
+                raise EmulationError(f"the code made {fault}")
+            raise EmulationError(f"{PROGRAM} ended with {status}: {process.stderr.read().decode()}")
         return int(_CALL.unpack(self._call)[1])
 
 
