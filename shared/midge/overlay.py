@@ -5,6 +5,7 @@ power cut leaves the other whole. A slot is a container: b"OVER", then one b"TEN
 section of the model that it replaces.
 """
 
+import json
 import os
 import struct
 
@@ -48,6 +49,29 @@ def save(path: str, fingerprint: int, sections: "dict[int, Any]") -> None:
         write(stream, [(b"OVER", index)] + [(b"TENS", sections[number]) for number in numbers])
     if hasattr(os, "sync"):
         os.sync()
+
+
+def views(model: "Any") -> "Any":
+    """A `TrainableModel`'s `tensors` and `origin`."""
+    path, fingerprint, names, sizes = json.loads(model._table)
+    tensors, places = {}, {}
+    for block, keys, sections in zip(model._blocks, names, sizes):
+        start = 0
+        for key, (section, size) in zip(map(tuple, keys), sections):
+            tensors[key], places[key] = memoryview(block)[start : start + size], section
+            start += size
+    return tensors, (path, fingerprint, places)
+
+
+def save_tensors(model: "Any") -> None:
+    """Save what a compiled model can change."""
+    tensors, (path, fingerprint, places) = views(model)
+    if not path:
+        raise MidgeError("this model has no file to save beside: load it by its path")
+    try:
+        save(path, fingerprint, {places[key]: tensors[key] for key in places})
+    except OSError as error:
+        raise MidgeError("cannot save %s (%s): check the free space" % (path, error))
 
 
 def _newest(path: str) -> "tuple[str, int, int, list[int]]":

@@ -1,46 +1,44 @@
-"""A compiled model that learns. MicroPython only; docs/learning.md is its manual."""
+"""A compiled model that learns. MicroPython only; docs/learning.md is its manual.
+
+All of this stays in a board's RAM, so setting up is left to the loader, and messages to
+`midge.arguments`.
+"""
 
 import struct
-from array import array
 
-from midge import MidgeError
 from midge.compiled import CompiledModel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-RATE_OFFSET = 4  # bytes into the registers that native code keeps in the arena
-LOSS_OFFSET = 8
 MAX_RATE = 1000
-DIVERGED = 1  # why native code did not learn from a sample
-BAD_TARGET = 2
 
 
 class TrainableModel(CompiledModel):
-    """Made by `midge.load`, which also gives it these:
+    """Made by `midge.load`. `tensors` and `origin` cost RAM only once they are asked for."""
 
-    `tensors` has a live view of the float32 bytes of each tensor, by (layer index, name).
-    `origin` is the model's path, its fingerprint, and each tensor's section by the same key.
-    """
+    tensors: "dict[tuple[int, str], Any]"  # live views of float32 bytes, by (layer index, name)
+    origin: "Any"  # the model's path, its fingerprint, and each tensor's section by the same key
+    feature_count: int
+    _registers: "Any"  # a view of two floats in the arena: the rate and the last loss
+    _number: "Any"  # an array for the target of a model with one output
+    _table: str  # where each tensor lies, as JSON
 
-    tensors: "dict[tuple[int, str], Any]"
-    origin: "Any"
+    def __getattr__(self, name: str) -> "Any":
+        if name != "tensors" and name != "origin":
+            raise AttributeError(name)
+        from midge import overlay
 
-    def __init__(self, call: "Any", arena: bytearray, blocks: "list[Any]", about: "Any") -> None:
-        super().__init__(call, arena, blocks, about)
-        learning = about["learning"]
-        self._registers = learning["registers"]
-        self._number = array("f", (0,))  # the target of a model with one output
-        self.feature_count = learning["features"]
-        self.learning_rate = learning["rate"]
+        self.tensors, self.origin = overlay.views(self)
+        return getattr(self, name)
 
     def learn(self, x: "Any", target: "Any") -> None:
         """Learn from one sample or time step. `target` is a class, a label or the outputs."""
         if isinstance(target, str) and target in (self.labels or ()):
             target = self.labels.index(target)
         routine = "learn"
-        if isinstance(target, int) or isinstance(target, float):  # noqa: SIM101 (a tuple allocates)
+        if _is_number(target):
             if self._outputs == 1:
                 self._number[0], target = target, self._number
             elif "learn_label" in self._routines:
@@ -50,7 +48,7 @@ class TrainableModel(CompiledModel):
         if verdict := self._run(routine, x, target):
             from midge.arguments import refusal
 
-            raise refusal(verdict == DIVERGED)
+            raise refusal(verdict)
 
     def flush(self) -> None:
         """Apply the gradients that have accumulated so far."""
@@ -67,31 +65,28 @@ class TrainableModel(CompiledModel):
 
     @property
     def last_loss(self) -> "Any":
-        return struct.unpack_from("f", self._arena, self._registers + LOSS_OFFSET)[0]
+        return struct.unpack("ff", self._registers)[1]
 
     @property
     def learning_rate(self) -> "Any":
-        return struct.unpack_from("f", self._arena, self._registers + RATE_OFFSET)[0]
+        return struct.unpack("ff", self._registers)[0]
 
     @learning_rate.setter
-    def learning_rate(self, rate: float) -> None:
-        if not (isinstance(rate, int) or isinstance(rate, float)) or not 0 <= rate <= MAX_RATE:  # noqa: SIM101
-            raise MidgeError("learning_rate must be a number from 0 to %d" % MAX_RATE)
-        struct.pack_into("f", self._arena, self._registers + RATE_OFFSET, rate)
+    def learning_rate(self, value: float) -> None:
+        if not (_is_number(value) and 0 <= value <= MAX_RATE):
+            from midge.arguments import refusal
+
+            raise refusal(0)
+        struct.pack_into("f", self._registers, 0, value)
 
     def save(self) -> None:
         """Keep what has been learned beside the model's file, where `midge.load` finds it."""
-        from midge import overlay
+        from midge import _forget_loaders, overlay
 
-        path, fingerprint, _ = self.origin
-        if not path:
-            raise MidgeError("this model has no file to save beside: load it by its path")
         self.flush()
-        try:
-            overlay.save(path, fingerprint, self.sections())
-        except OSError as error:
-            raise MidgeError("cannot save %s (%s): check the free space" % (path, error))
+        overlay.save_tensors(self)
+        _forget_loaders()
 
-    def sections(self) -> "dict[int, Any]":
-        """`tensors` by section number, as an overlay holds them."""
-        return {section: self.tensors[key] for key, section in self.origin[2].items()}
+
+def _is_number(value: "Any") -> bool:
+    return isinstance(value, int) or isinstance(value, float)  # noqa: SIM101 (a tuple allocates)

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 import subprocess
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +22,7 @@ ARCHITECTURES = (
     None, "x86", "x64", "armv6", "armv6m", "armv7m", "armv7em", "armv7emsp", "armv7emdp",
     "xtensa", "xtensawin", "rv32imc", "rv64imc",
 )  # fmt: skip
+_PRIVATE_CONSTANT = re.compile(rb'^(_[A-Z_]+) = (\d+|b?"[^"\\\n]*")(?=$|  #)', re.MULTILINE)
 
 
 @cache
@@ -79,16 +81,28 @@ def _needs(name: str, path: Path) -> set[str]:
     return needed | {module.partition(".")[0] for module in needed}
 
 
+def _without_needless_names(source: bytes) -> bytes:
+    """A board keeps every name that it has loaded for good. No line moves."""
+
+    def folded(match: re.Match[bytes]) -> bytes:
+        is_used_earlier = match[1] in source[: match.start()]
+        return match[0] if is_used_earlier else b"%s = const(%s)" % match.groups()
+
+    source = source.replace(b"\nTYPE_CHECKING = False", b"\n")
+    source = source.replace(b"if TYPE_CHECKING", b"if 0")
+    return _PRIVATE_CONSTANT.sub(folded, source)
+
+
 @cache
 def _compile(name: str, path: Path, architecture: str | None, line_numbers: bool) -> bytes:
-    source = path.read_bytes()
+    source = _without_needless_names(path.read_bytes())
     if architecture is None:
         source = source.replace(b"@micropython.viper", b"#")
     options = [f"-march={architecture}"] if architecture else []
     options += [] if line_numbers else ["-O3"]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     process = mpy_cross.run(
-        *options, "-s", name if line_numbers else path.name, "-o", "-", "-", **pipes
+        *options, "-s", name if line_numbers else module_name(name), "-o", "-", "-", **pipes
     )
     output, complaint = process.communicate(source)
     if process.returncode:

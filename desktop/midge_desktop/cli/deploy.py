@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from midge_desktop import formats
-from midge_desktop.cli.compile_options import add_compile_options
+from midge_desktop.cli.compile_options import add_compile_options, learning_for
 from midge_desktop.deploy import Deployment, deploy
 
 
@@ -25,11 +25,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    model = formats.load(args.model)
     result = deploy(
-        formats.load(args.model),
+        model,
         args.name or args.model.stem,
         args.port,
-        learn=args.learn,
+        learn=learning_for(model, args),
         optimize=args.optimize,
         ulab=args.ulab,
         forget=args.forget,

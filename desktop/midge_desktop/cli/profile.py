@@ -2,11 +2,13 @@
 
 import json
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
 from midge import MidgeError
 from midge_desktop import formats
+from midge_desktop.learning_cost import LearningCost
 from midge_desktop.profiling import Profile, Row, profile, profile_on_board
 from midge_desktop.text import format_table, printable
 
@@ -58,4 +60,20 @@ def _as_text(report: Profile) -> str:
         f"RAM:   {report.ram_bytes:,} bytes of heap (code, weights, arena and library){stack}",
         f"flash: {report.flash_bytes:,} bytes of files (library included)",
     ]
-    return "\n".join(lines)
+    return "\n".join([*lines, *_learning_lines(report.learning)])
+
+
+def _learning_lines(cost: LearningCost | None) -> Iterator[str]:
+    if not cost:
+        return
+    batch = f" on batches of {cost.accumulate}" * (cost.accumulate > 1)
+    yield (
+        f"learn: {cost.parameters:,} values in {cost.layers} of the layers, by {cost.optimizer}"
+        f"{batch}, whose state is {cost.optimizer_bytes:,} bytes of that RAM"
+    )
+    if cost.instructions:
+        cycles = f"{cost.cycles:,} cycles, " if cost.cycles else ""
+        yield (
+            f"       a call that updates: {cycles}{cost.instructions:,} instructions, "
+            f"{cost.stack_bytes:,} bytes of stack"
+        )

@@ -13,6 +13,7 @@ from midge.model import Model
 from midge_desktop.board import storage
 from midge_desktop.board.description import Description, describe
 from midge_desktop.board.link import Link
+from midge_desktop.compiler.training import Recipe
 from midge_desktop.deploy import checking, learned
 from midge_desktop.deploy.bundle import Bundle, prepare
 from midge_desktop.deploy.staging import staged
@@ -53,7 +54,7 @@ def deploy(
     name: str,
     port: str | Link | None = None,
     *,
-    learn: bool = False,
+    learn: bool | Recipe = False,
     optimize: str = "speed",
     ulab: bool = False,
     forget: bool = False,

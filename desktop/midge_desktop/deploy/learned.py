@@ -28,7 +28,8 @@ def check_nothing_is_lost(link: Link, board: Description, bundle: Bundle) -> Non
     if not _overlays_fit(link, bundle):
         raise MidgeError(
             f"the board's {path} has learned things that the new one cannot use (it is another "
-            f"model, or lacks --learn): fetch them first with `midge pull`, {_CHOICES}"
+            f"model, lacks --learn, or freezes them): fetch them first with `midge pull`, "
+            f"{_CHOICES}"
         )
     # With ulab, a board can also train a model and save it whole.
     if board.ulab and path in storage.names(link):
@@ -45,7 +46,8 @@ def _overlays_fit(link: Link, bundle: Bundle) -> bool:
         for path in overlays(link, bundle.model_path):
             Path(folder, path).write_bytes(link.get(path))
         try:
-            overlay.load(str(Path(folder, bundle.model_path)), bundle.fingerprint)
+            places = dict.fromkeys(bundle.loaded_sections) or None
+            overlay.load(str(Path(folder, bundle.model_path)), bundle.fingerprint, places)
         except MidgeError:
             return False
     return True

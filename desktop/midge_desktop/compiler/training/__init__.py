@@ -20,7 +20,7 @@ from .dropout import DropoutRule, next_masks
 from .graph import Graph, ancestors
 from .history import History
 from .recipe import Recipe
-from .registers import Registers
+from .registers import RATE, Registers
 from .tape import Tape, Weights, clearing
 from .update import Update
 
@@ -37,14 +37,15 @@ class LearningProgram(Program):
     registers: Registers
     features: Tensor  # the input of the last layer that learns
     weights: dict[int, Weights]  # of the layers that learn, by their index in `layers`
+    depth: int  # time steps that a gradient reaches
     state_bytes: int  # of the arena, for the optimiser
 
     def description(self, offsets: Mapping[Buffer, int]) -> dict[str, Any]:
         tensors = [block.tensors for block in self.blocks]
         return {
             "learning": {
-                "rate": self.recipe.optimizer.learning_rate,
-                "registers": offsets[self.registers.buffer],
+                "learning_rate": self.recipe.optimizer.learning_rate,
+                "start": offsets[self.registers.buffer] + RATE.offset,
                 "features": self.features.count,
                 "tensors": tensors,
             }
@@ -120,6 +121,7 @@ class Learning:
             registers=registers,
             features=features,
             weights=weights,
+            depth=self.depth,
             state_bytes=sum(tensor.buffer.size for tensor in self.update.state),
         )
 

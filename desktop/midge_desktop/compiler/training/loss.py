@@ -7,7 +7,7 @@ import numpy as np
 
 from midge import MidgeError
 from midge.losses import LINKS, TINY
-from midge.trainable import BAD_TARGET
+from midge.arguments import BAD_TARGET
 
 from ..kernels import maths, moving
 from ..kernels.elementwise import activation_step

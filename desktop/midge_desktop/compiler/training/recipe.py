@@ -9,7 +9,8 @@ from midge.model import Model
 from midge.optimizers import SGD, Adam, Optimizer
 from midge.trainable import MAX_RATE
 
-OPTIMIZERS = ("sgd", "momentum", "adam")
+# With the settings that only each of them takes.
+OPTIMIZERS = {"sgd": (), "momentum": ("momentum",), "adam": ("beta_1", "beta_2", "epsilon")}
 _MIN_EPSILON = 1e-12  # see update.py
 
 
@@ -44,6 +45,12 @@ class Recipe:
             options.setdefault("learning_rate", model.settings["learning_rate"])
         return cls(_optimizer(options), layers, class_weights, depth)
 
+    @property
+    def optimizer_name(self) -> str:
+        if isinstance(self.optimizer, Adam):
+            return "adam"
+        return "momentum" if getattr(self.optimizer, "momentum", 0) else "sgd"
+
     def learning_layers(self, model: Model) -> list[int]:
         """The indices of the layers that change: floats lead from each to the output."""
         wanted, found = {model.head.index + 1}, []
@@ -57,12 +64,12 @@ class Recipe:
 
 
 def _optimizer(options: dict[str, Any]) -> Optimizer:
-    name = checks.choice("optimizer", options.pop("optimizer", "sgd"), OPTIMIZERS)
-    if name == "adam":
-        options.pop("momentum", None)
-    else:
-        options = {key: options[key] for key in options.keys() - {"beta_1", "beta_2", "epsilon"}}
-        options.setdefault("momentum", 0.9 if name == "momentum" else 0.0)
+    default = "momentum" if options.get("momentum") else "sgd"
+    name = checks.choice("optimizer", options.pop("optimizer", default), OPTIMIZERS)
+    others = {key for other, keys in OPTIMIZERS.items() if other != name for key in keys}
+    options = {key: options[key] for key in options.keys() - others}
+    if name == "momentum":
+        options.setdefault("momentum", 0.9)
     try:
         return Adam(**options) if name == "adam" else SGD(**options)
     except TypeError as error:

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from midge import trainable
-
 from ..language import F32, I32, Kind, Operand, Value
 from ..program import Buffer, Step
 
@@ -14,8 +12,8 @@ class Register(NamedTuple):
 
 
 VERDICT = Register(0, I32)  # 0, or why the last sample was refused: what `learn` returns
-RATE = Register(trainable.RATE_OFFSET, F32)
-LOSS = Register(trainable.LOSS_OFFSET, F32)
+RATE = Register(4, F32)  # `midge.trainable` has a view of this and the next
+LOSS = Register(8, F32)
 DRAW = Register(12, I32)  # counts dropout's masks
 # From here on, the optimiser's.
 PENDING = Register(16, I32)  # samples in the accumulated gradients

@@ -50,6 +50,7 @@ _FROM_INPUT: dict[str, Slope] = {
     "silu": _silu,
     "fast_sigmoid": lambda k, x: _fast_tanh(k, x * 0.5) * 0.25,
     "fast_tanh": _fast_tanh,
+    "table_sigmoid": lambda k, x: k.select(abs(x) < 11.0, maths.table_sigmoid(k, x)[1], 0.0),
 }
 
 

@@ -11,7 +11,7 @@ from functools import cache
 from itertools import groupby
 
 from midge.optimizers import Adam, Optimizer
-from midge.trainable import DIVERGED
+from midge.arguments import DIVERGED
 
 from ..kernels import moving
 from ..language import F32, FLOAT, I32, INT, Int, Operand, Value
@@ -123,11 +123,11 @@ class Update:
         """A layer's small tensors share a step. A large one goes in units of rows."""
         for (weights, units), group in groupby(gradients, lambda g: (g.weights, _units(g))):
             k = Step(name, units, weights.block)
-            with k.when(self.registers.get(k, gate).equals(int(gate is r.DUE))):
-                with k.each_unit() as unit:
-                    for gradient in group:
-                        rows = (gradient.factors or gradient.values).count // units
-                        sweep(k, gradient, unit * rows, rows)
+            is_open = self.registers.get(k, gate).equals(int(gate is r.DUE))
+            with k.when(is_open), k.each_unit() as unit:
+                for gradient in group:
+                    rows = (gradient.factors or gradient.values).count // units
+                    sweep(k, gradient, unit * rows, rows)
             yield k
 
     def _emptying(self, totals: list[Gradient]) -> Step:
