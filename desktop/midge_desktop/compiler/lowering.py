@@ -11,7 +11,7 @@ from midge.layers.reshaping import Reshape
 from midge.model import Model
 
 from .dead_channels import without_dead_channels
-from .kernels import convolution, depthwise, elementwise, moving, pooling, recurrent
+from .kernels import convolution, depthwise, elementwise, gauges, moving, pooling, recurrent
 from .kernels.site import Site
 from .kernels.softmax import argmax
 from .program import WORD, Buffer, Choice, Program, Routine, Step, Tensor
@@ -22,12 +22,14 @@ Kernel = Callable[[Site], list[Choice]]
 # By the name of a layer's class, or of its nearest base class that is here.
 KERNELS: dict[str, Kernel] = {
     "Activation": elementwise.activation,
+    "Baseline": gauges.baseline,
     "Binary": elementwise.binary,
     "Concatenate": moving.concatenate,
     "Convolution": convolution.convolution,
     "Dense": convolution.dense,
     "DepthwiseConv2D": depthwise.depthwise,
     "Dequantize": elementwise.dequantize,
+    "Effort": gauges.effort,
     "Normalization": elementwise.normalization,
     "Pad": moving.pad,
     "Permute": moving.permute,
@@ -51,7 +53,8 @@ class Lowered:
         source, forward, winner = self.tensors[0], tuple(chosen), Buffer(WORD)
         reset = Step("reset")
         for buffer in dict.fromkeys(b for step in chosen for b in step.buffers if b.persistent):
-            moving.fill(reset, buffer)
+            if not buffer.name:
+                moving.fill(reset, buffer)
         routines = {
             "predict": Routine((forward,), source, self.output),
             "classify": Routine((forward, (argmax(self.output, winner),)), source, result=winner),
@@ -60,8 +63,16 @@ class Lowered:
         return Program(source, self.output, routines, self.layers)
 
 
-def lower(model: Model, target: Target, own: Mapping[int, Kernel] = {}) -> Lowered:
-    """`model` must be folded. The layers in `own`, by index, get those kernels, and never fuse."""
+def lower(
+    model: Model,
+    target: Target,
+    own: Mapping[int, Kernel] = {},
+    stand_in: Callable[[Layer], Layer] = lambda layer: layer,
+) -> Lowered:
+    """`model` must be folded. The layers in `own`, by index, get those kernels, and never fuse.
+
+    Kernels see each layer's `stand_in`, which may be what no model file can hold.
+    """
     model = without_dead_channels(model)
     layers = model.layers
     readers = Counter(number for layer in layers for number in layer.inputs)
@@ -81,7 +92,8 @@ def lower(model: Model, target: Target, own: Mapping[int, Kernel] = {}) -> Lower
         )
         last = pool or layer
         tensors[last.index + 1] = output = Tensor.new(last.output_shape, last.quant)
-        for choice in (own.get(index) or _kernel(layer))(Site(layer, inputs, output, target, pool)):
+        site = Site(stand_in(layer), inputs, output, target, pool)
+        for choice in (own.get(index) or _kernel(layer))(site):
             for step in choice:
                 step.layers = (index, pool.index) if pool else (index,)
             choices.append(choice)

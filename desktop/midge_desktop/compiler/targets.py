@@ -23,6 +23,8 @@ class Target:
     features: str = ""
     lacks: tuple[str, ...] = ()  # "float", or integer operations; see `emitters.helpers`
     accumulator: bool = False  # `dot` takes one or two instructions for each product
+    eight_bit: bool = False  # there is room for one sum, and flash is too small to unroll
+    fixed_point: bool = False  # a dense layer with integer weights may round its inputs too
 
     @property
     def is_desktop(self) -> bool:
@@ -63,6 +65,8 @@ _CORES = (
         for name in ("esp32", "esp32-s3")
     ),
 )
+# Only C is written for it. What suits it is the smallest code for any other core too.
+AVR = Target("avr", None, "c", 6, 6, pointer_bytes=2, eight_bit=True)
 DESKTOPS = {
     "x86_64": Target("host", "x64", "llvm", 14, 16, False, 8, "x86_64-unknown-linux-gnu", "x86-64"),
     "aarch64": Target("host", None, "llvm", 28, 32, False, 8, "aarch64-unknown-linux-gnu"),

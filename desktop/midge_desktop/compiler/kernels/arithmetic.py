@@ -29,6 +29,7 @@ class Arithmetic(ABC):
     word: Kind  # one load from the band
     output: Kind
     lanes = 1  # elements in a word
+    widens = False  # whether the band holds inputs in another form than their tensor does
     padding: float = 0  # the input that stands for zero
     activation = "linear"  # what `finish` leaves to be done
     alpha = 0.0
@@ -78,7 +79,8 @@ def arithmetic_for(layer: Any, source: Tensor, target: Target) -> Arithmetic:
     depthwise = type(layer).__name__.startswith("Depthwise")
     if source.quant:
         kernel = layer.weights["kernel"]
-        return Integers(layer, kernel.T if depthwise else kernel, source.quant, target)
+        integers = Bytes if target.eight_bit else Integers
+        return integers(layer, kernel.T if depthwise else kernel, source.quant, target)
     weights = layer.float_weights() if depthwise else layer.weights
     kernel = weights["kernel"].T if depthwise else weights["kernel"]
     floats = Floats(kernel, weights.get("bias"), weights.get("kernel_scale"), target)
@@ -110,8 +112,9 @@ class Floats(Arithmetic):
     def blockings(self, many_pixels: bool) -> list[tuple[int, int, int]]:
         shapes = [(4, 4, 1), (3, 6, 1), (2, 8, 1), (2, 4, 1), (2, 2, 1)] * many_pixels
         shapes += [(1, 12, 4), (1, 8, 8), (1, 4, 4), (1, 2, 4), (1, 1, 1)]
-        room = self.target.float_registers
-        return [(p, f, d) for p, f, d in shapes if p * f + f + p * d + 2 * (p > 1) <= room]
+        room = 0 if self.target.eight_bit else self.target.float_registers
+        fit = [(p, f, d) for p, f, d in shapes if p * f + f + p * d + 2 * (p > 1) <= room]
+        return fit or [(1, 1, 1)]
 
     def pack(self, group: range, taps: Array) -> bytes:
         bias = self.bias[group].astype("<f4")
@@ -163,7 +166,7 @@ class Integers(Arithmetic):
     Where that could overflow, both bytes are widened instead.
     """
 
-    element, output = I16, I8
+    element, output, widens = I16, I8, True
 
     def __init__(self, layer: Any, filters: Array, source: Quant, target: Target) -> None:
         self.filters, self.target = filters.astype(np.int64), target
@@ -212,7 +215,7 @@ class Integers(Arithmetic):
             if self.mixed:
                 starts[1::2] = 256 * starts[1::2] + starts[:-1:2]
         ends = [self.requantizer.parameters(c, self._gain(i)) for i, c in enumerate(channels)]
-        body = weights.astype("<i2").tobytes()
+        body = weights.astype(f"<i{self.element.size}").tobytes()
         body += bytes(-len(body) % WORD)
         return starts.astype("<i4").tobytes() + body + np.array(ends).astype("<i4").tobytes()
 
@@ -263,3 +266,23 @@ class Integers(Arithmetic):
                 for result, offset in zip(results, places[row].tolist(), strict=True):
                     k.store(I8, out, result, offset)
                 row += 1
+
+
+class Bytes(Integers):
+    """For 8-bit cores: int8 inputs as they are, and one filter at a time."""
+
+    element, widens = I8, False
+
+    def __init__(self, layer: Any, filters: Array, source: Quant, target: Target) -> None:
+        super().__init__(layer, filters, source, target)
+        self.word, self.mixed = I8, False
+
+    def blockings(self, many_pixels: bool) -> list[tuple[int, int, int]]:
+        return [(1, 1, 1)]
+
+    def pack(self, group: range, taps: Array) -> bytes:
+        return self._stream(group, taps)
+
+    def multiply(self, k: Function, stream: Var, inputs: list[list[Value]], sums: Sums) -> None:
+        for x in inputs[0]:
+            accumulate(sums, 0, 0, self.add_lane(k, sums[0][0], x, *k.take(I8, stream), 0))

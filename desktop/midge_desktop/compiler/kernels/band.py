@@ -84,7 +84,7 @@ class Band:
         self.geometry, self.arithmetic, self.tile = g, arithmetic, tile
         self.repeat = max(repeat, 1)
         self.is_direct = (
-            arithmetic.element is F32
+            not arithmetic.widens
             and (g.kernel_h, self.repeat) == (1, 1)
             and not (g.pads_rows or g.pads_columns)
         )
@@ -170,7 +170,8 @@ class Band:
         return skipped, inside
 
     def _fill(self, k: Step) -> None:
-        word = k.value(int(self.arithmetic.padding) % 0x10000 * 0x10001)
+        lane = 1 << 8 * self.arithmetic.element.size
+        word = k.value(int(self.arithmetic.padding) % lane * (0xFFFF_FFFF // (lane - 1)))
         cursor = k.var(k.at(self.buffer))
         for count in k.unrolled(self.size // WORD, _FILL_AT_ONCE):
             k.put(I32, cursor, *[word] * count)

@@ -9,8 +9,8 @@ import numpy as np
 from ..language import Value, Var
 from ..program import Choice, Step, Tensor
 from ..targets import Target
-from . import dotted
-from .arithmetic import Arithmetic, Integers, Sums, arithmetic_for
+from . import dotted, fixed_point
+from .arithmetic import Arithmetic, Floats, Integers, Sums, arithmetic_for
 from .band import Band, Geometry
 from .elementwise import activation_step
 from .site import Site
@@ -40,6 +40,9 @@ def product(
     """Each row of `source` times the filters."""
     inputs = arithmetic.filters.shape[1]
     rows = source.count // inputs
+    rounds = target.fixed_point and rows == 1 and inputs <= fixed_point.MAX_INPUTS
+    if rounds and isinstance(arithmetic, Floats) and arithmetic.scale is not None:
+        return fixed_point.product(name, arithmetic, source, output)
     geometry = Geometry(inputs, width=rows, out_w=rows)
     return _choices(Sweep(name, geometry, source, output, target), arithmetic)
 
@@ -82,7 +85,7 @@ def _candidates(sweep: Sweep, arithmetic: Arithmetic, group: range) -> Iterator[
             for i in range(0, len(group), filters)
         )
         run = taps.shape[2] // arithmetic.lanes
-        for products in _UNROLLED_PRODUCTS:
+        for products in (1,) if sweep.target.eight_bit else _UNROLLED_PRODUCTS:
             unroll = _even_share(run, max(products // (pixels * filters), 1), words)
             schedule = _Schedule(pixels, filters, words, unroll)
             if schedule not in tried and (products > 32 or pixels * filters <= 8):

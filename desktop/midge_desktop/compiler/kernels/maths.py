@@ -7,6 +7,7 @@ from midge.activations import FAST_TANH_LIMIT, TAIL_POLYNOMIAL, TAIL_SLOPE
 
 from ..language import F32, FLOAT, I32, INT, Function, Value, Var
 from ..language.values import float_bits
+from . import interpolated
 
 CLAMPS = ("linear", "relu", "relu6")
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
@@ -47,6 +48,17 @@ def fast_tanh(k: Function, x: Value) -> Value:
     return x * polynomial(u, (1.0, 105.0, 945.0)) / polynomial(u, (15.0, 420.0, 945.0))
 
 
+def table_sigmoid(k: Function, x: Value) -> tuple[Value, Value]:
+    """The value, and the slope of the segment that it lies on."""
+    held = k.select(x < 11.0, k.max(x, -11.0), 10.0)
+    nearest = (held + _ROUNDER) - _ROUNDER
+    knot = k.select(nearest > held, nearest - 1.0, nearest)
+    decay = exp(k, -knot)
+    left = k.select(knot > -11.0, 1.0 / (decay + 1.0), 0.0)
+    rise = k.max(1.0 / (decay * math.exp(-1) + 1.0), knot - 9.0) - left
+    return left + rise * (held - knot), rise
+
+
 def normal_tail(k: Function, distance: Value) -> Value:
     t = 1.0 / (distance * TAIL_SLOPE + 1.0)
     return polynomial(t, TAIL_POLYNOMIAL) * t * exp(k, distance * distance * -0.5)
@@ -69,6 +81,9 @@ _ACTIVATIONS: dict[str, Callable[[Function, Value], Value]] = {
     "softsign": lambda k, x: x / (abs(x) + 1.0),
     "fast_sigmoid": lambda k, x: fast_tanh(k, x * 0.5) * 0.5 + 0.5,
     "fast_tanh": fast_tanh,
+    "interpolated_sigmoid": interpolated.sigmoid,
+    "interpolated_tanh": interpolated.tanh,
+    "table_sigmoid": lambda k, x: table_sigmoid(k, x)[0],
 }
 
 

@@ -1,5 +1,7 @@
 """One time step of an RNN, GRU or LSTM: two dense products, then the gates."""
 
+from functools import partial
+
 import numpy as np
 
 from ..language import F32, Value
@@ -30,19 +32,22 @@ def recurrent(site: Site) -> list[Choice]:
     a, b, h, out = (k.var(k.at(t)) for t in (from_input, from_state, hidden, site.output))
     cell = k.var(k.at(Tensor.new((units,), persistent=True))) if layer.type_name == "LSTM" else None
 
+    names = getattr(layer, "gate_activations", ("sigmoid", "tanh"))  # a stand-in's may differ
+    sigmoid, tanh = (partial(maths.activation, k, name, 0.0) for name in names)
+
     def gate(index: int) -> Value:
         return k.load(F32, a, 4 * units * index) + k.load(F32, b, 4 * units * index)
 
     with k.loop(units):
         if cell:
-            kept = maths.sigmoid(k, gate(1)) * k.load(F32, cell)
-            memory = kept + maths.sigmoid(k, gate(0)) * maths.tanh(k, gate(2))
+            kept = sigmoid(gate(1)) * k.load(F32, cell)
+            memory = kept + sigmoid(gate(0)) * tanh(gate(2))
             k.put(F32, cell, memory)
-            new = maths.sigmoid(k, gate(3)) * maths.tanh(k, memory)
+            new = sigmoid(gate(3)) * tanh(memory)
         elif layer.type_name == "GRU":
-            recalled = maths.sigmoid(k, gate(0)) * k.load(F32, b, 8 * units)
-            candidate = maths.tanh(k, k.load(F32, a, 8 * units) + recalled)
-            new = candidate + maths.sigmoid(k, gate(1)) * (k.load(F32, h) - candidate)
+            recalled = sigmoid(gate(0)) * k.load(F32, b, 8 * units)
+            candidate = tanh(k.load(F32, a, 8 * units) + recalled)
+            new = candidate + sigmoid(gate(1)) * (k.load(F32, h) - candidate)
         else:
             new = gate(0)
         k.put(F32, out, new)
