@@ -16,6 +16,13 @@ _LAYERS = (
     ("layers.reshaping", "Reshape Flatten Permute Pad"),
     ("layers.elementwise", "Activation Dropout Quantize Dequantize"),
     ("layers.normalization", "BatchNormalization Normalization"),
+    ("signals.filters", "Biquad MovingAverage Decimate Frame"),
+    ("signals.statistics", "WindowStatistics Standardize"),
+    ("signals.emg", "EMGFeatures"),
+    ("signals.spectra", "FFT LogMel MFCC"),
+    ("signals.vibration", "VibrationFingerprint"),
+    ("signals.gauges", "Effort Baseline"),
+    ("signals.images", "Cropping2D CenterCrop Resizing"),
 )
 _OTHERS = (("model", "Model"), ("layers.base", "Layer Quant"), ("optimizers", "SGD Adam"))
 

@@ -80,6 +80,14 @@ def _give_weights(layer: Layer, random: "Any") -> None:
             layer.weights[name] = layer.initial_weight(name, shape, random)
 
 
+def timing(layers: "Sequence[Layer]") -> "tuple[int, int]":
+    """The calls that fill every window, and those from one new output to the next."""
+    earlier, period = [0], max(layer.period for layer in layers)
+    for layer in layers:
+        earlier.append(layer.earlier_calls + max(earlier[number] for number in layer.inputs))
+    return (earlier[-1] // period + 1) * period, period
+
+
 def check_weights(layer: Layer) -> None:
     formats = layer.weight_formats()
     if set(formats) != set(layer.weights):

@@ -45,6 +45,7 @@ class Model:
         self.layers = graph.build(layers, self.input_shape, input_quant, random)
         self.output_shape = self.layers[-1].output_shape
         self.has_state = any(layer.has_state for layer in self.layers)
+        self.warm_up, self.period = graph.timing(self.layers)
         self.labels = self.checked_labels(labels)
         self.loss = checks.choice("loss", loss or self._natural_loss(), LOSSES)
         self.settings = dict(settings or {})

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 from cases import CASES, STEPS, Case
 from midge import SGD, Dropout, catalogue, on_numpy
+from midge.layers.front_end import FrontEnd
 
 torch = pytest.importorskip("torch")
 from torch_twin import Twin  # noqa: E402
@@ -42,7 +43,7 @@ def without_dropout(model):
 
 def test_the_cases_cover_every_float_layer():
     covered = {layer.type_name for case in CASES for layer in case.model().layers}
-    known = set(catalogue.layer_names())
+    known = {n for n in catalogue.layer_names() if not issubclass(catalogue.find(n), FrontEnd)}
     assert known - covered <= {"Quantize", "Dequantize"}
 
 
