@@ -11,7 +11,16 @@ from midge.layers.reshaping import Reshape
 from midge.model import Model
 
 from .dead_channels import without_dead_channels
-from .kernels import convolution, depthwise, elementwise, gauges, moving, pooling, recurrent
+from .kernels import (
+    convolution,
+    depthwise,
+    elementwise,
+    gauges,
+    moving,
+    pooling,
+    recurrent,
+    signals,
+)
 from .kernels.site import Site
 from .kernels.softmax import argmax
 from .program import WORD, Buffer, Choice, Program, Routine, Step, Tensor
@@ -36,6 +45,7 @@ KERNELS: dict[str, Kernel] = {
     "Pool": pooling.pool,
     "Quantize": elementwise.quantize,
     "Recurrent": recurrent.recurrent,
+    **signals.KERNELS,
 }
 
 
