@@ -6,6 +6,7 @@ from midge.layers.normalization import BatchNormalization
 from midge.model import Model
 from midge_desktop.data.dataset import Array, Dataset
 from midge_desktop.pruning.units import FIXED, mixes_channels
+from midge_desktop.training.batches import usable_steps
 
 Statistics = list[tuple[Array, Array]]  # for each tensor, its channels' means and variances
 
@@ -18,7 +19,7 @@ def measured_statistics(model: Model, data: Dataset) -> Statistics:
     moments = []
     for numbers in np.array_split(chosen, -(-len(chosen) // _PIECE)):
         piece = data.take(numbers)
-        real = piece.real_steps if model.has_state else slice(None)
+        real = usable_steps(model, piece) if model.has_state else slice(None)
         rows = [t[real].reshape(-1, t.shape[-1]).astype(np.float64) for t in model.tensors(piece.x)]
         moments.append([np.stack([r.mean(axis=0), np.square(r).mean(axis=0)]) for r in rows])
     statistics = []

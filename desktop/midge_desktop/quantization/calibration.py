@@ -14,6 +14,7 @@ from midge.layers.pooling import Pool
 from midge.model import Model
 from midge_desktop.data.dataset import Dataset
 from midge_desktop.quantization.weights import quant_for
+from midge_desktop.training.batches import usable_steps
 from midge_desktop.training.evaluation import to_model_input
 
 SAMPLES = 2000  # more would hardly move the ranges
@@ -25,6 +26,7 @@ _RESPONSIVE = {
     "fast_tanh": (-3.5, 3.5),
     "gelu": (-4, np.inf),
     "sigmoid": (-7, 7),
+    "table_sigmoid": (-7, 7),
     "tanh": (-3.5, 3.5),
 }
 
@@ -47,7 +49,7 @@ def tensors_in_pieces(
         piece = data.take(slice(start, start + count))
         tensors = model.tensors(to_model_input(model, piece.x))
         if model.has_state:
-            tensors = [tensor[piece.real_steps] for tensor in tensors]
+            tensors = [tensor[usable_steps(model, piece)] for tensor in tensors]
         yield [tensor.reshape(len(tensor), -1) for tensor in tensors]
 
 

@@ -11,6 +11,7 @@ from midge.model import Model
 from midge_desktop.data.dataset import Dataset
 from midge_desktop.quantization import calibration
 from midge_desktop.quantization.weights import Conversion
+from midge_desktop.training.batches import usable_steps
 from midge_desktop.training.evaluation import decide, evaluate, predict
 
 
@@ -94,7 +95,8 @@ def score(original: Model, quantized: Model, data: Dataset) -> Score:
         return Score("rmse", before.samples, old, new, _percent_of_spread(new - old, targets))
     exact, approximate = predict(original, data), predict(quantized, data)
     if original.has_state:
-        exact, approximate = exact[data.real_steps], approximate[data.real_steps]
+        usable = usable_steps(original, data)
+        exact, approximate = exact[usable], approximate[usable]
     if original.labels or original.loss != "squared_error":
         changed = float(np.mean(decide(exact) != decide(approximate)))
         return Score("agreement", len(exact), 1.0, 1 - changed, round(100 * changed, 9))

@@ -87,6 +87,17 @@ def has_step_targets(model: Model, data: Dataset) -> bool:
     )
 
 
+def usable_steps(model: Model, data: Dataset) -> Array:
+    """(N, T), false where a sequence is padded or the model's window has not yet filled."""
+    usable: Array = data.real_steps & (np.arange(1, data.x.shape[1] + 1) >= model.warm_up)
+    if not usable.any(axis=1).all():
+        raise MidgeError(
+            f"the model's window takes {model.warm_up} calls to fill, and a sequence has only "
+            f"{data.real_steps.sum(axis=1).min()}: give longer ones, or shorten the window"
+        )
+    return usable
+
+
 def count_batches(data: Dataset, size: int) -> int:
     return sum(-(-len(bucket) // size) for bucket in _buckets(data, np.arange(len(data))))
 

@@ -10,7 +10,7 @@ from midge.model import Model
 from midge_desktop.acceleration import accelerated
 from midge_desktop.data.dataset import Array, Dataset
 from midge_desktop.text import format_table
-from midge_desktop.training.batches import as_dataset, has_step_targets, targets_of
+from midge_desktop.training.batches import as_dataset, has_step_targets, targets_of, usable_steps
 
 
 @dataclass
@@ -114,8 +114,9 @@ def evaluate(model: Model, x: Any, y: Any = None) -> Report:
     """Score `model` on a Dataset, or on arrays. Sequences labelled step by step count each step."""
     data = as_dataset(model, x, y)
     targets, outputs = targets_of(data), predict(model, data)
+    usable = usable_steps(model, data) if model.has_state else None
     if has_step_targets(model, data):
-        outputs, targets = outputs[data.real_steps], targets[data.real_steps]
+        outputs, targets = outputs[usable], targets[usable]
     elif model.has_state:
         outputs = last_steps(outputs, data)
     report = Report(len(outputs), model.loss_of(outputs, targets))

@@ -13,7 +13,7 @@ from midge.optimizers import Adam, Optimizer
 from midge_desktop.acceleration import accelerated
 from midge_desktop.data.dataset import Dataset
 from midge_desktop.data.splitting import hold_out
-from midge_desktop.training import batches
+from midge_desktop.training import batches, front_ends
 from midge_desktop.training.history import History, Monitor
 from midge_desktop.training.loop import Augmentation, Loop
 from midge_desktop.training.scaling import TargetScaling
@@ -56,6 +56,10 @@ def fit(
     model.labels = model.labels or data.labels
     seed = checks.whole("seed", seed, 0, 0xFFFFFFFF)
     data, held_out = _with_validation(model, data, validation, seed)
+    whole, (front, rest) = model, front_ends.split(model)
+    if front and front_ends.is_fixed(front) and not augment:
+        data = front_ends.after(front, rest, data)
+        model, held_out = rest, held_out and front_ends.after(front, rest, held_out)
     count = batches.count_batches(data, checks.whole("batch_size", batch_size, 1, sys.maxsize))
     schedule = Schedule(epochs, patience, decay, count, len(resume.epochs) if resume else 0)
     checks.choice("monitor", monitor, ("loss", "accuracy"))
@@ -65,6 +69,8 @@ def fit(
         optimizer.learning_rate = checks.number("learning_rate", learning_rate)
     history = resume or History(optimizer, optimizer.learning_rate)
     with ExitStack() as afterwards:
+        if model is not whole:
+            afterwards.enter_context(front_ends.standing_in(model, whole, history))
         afterwards.callback(
             vars(model).update, optimizer=model.optimizer, class_weights=model.class_weights
         )
