@@ -13,7 +13,15 @@ def fast_tanh(x):
     return (945 * x + 105 * x**3 + x**5) / (945 + 420 * x**2 + 15 * x**4)
 
 
+def table_sigmoid(x):
+    knots = torch.arange(-11, 12, dtype=x.dtype).sigmoid()
+    knots[0], knots[-1] = 0, 1
+    ramps = (x[..., None] - torch.arange(-11, 11)).clamp(0, 1)
+    return torch.where(x < 11, ramps @ knots.diff(), knots[-2])
+
+
 ACTIVATIONS = {
+    "table_sigmoid": table_sigmoid,
     "linear": lambda x: x,
     "threshold": lambda x: (x > 0) + 0 * x,
     "softmax": lambda x: x.softmax(-1),

@@ -70,6 +70,18 @@ def _fast_sigmoid(x: "Array") -> "Array":
     return fast_tanh(x * 0.5) * 0.5 + 0.5
 
 
+def _table_sigmoid(x: "Array") -> "tuple[Array, Array]":
+    """Straight lines between the sigmoid's values at -11 (as 0), -10, ... 11 (as 1); the slope.
+
+    From 11 up it is the value at 10, as in the C library whose models use it.
+    """
+    held = np.clip(x, -11.0, 11.0) - (x >= 11.0)
+    knot = np.floor(held)
+    left = sigmoid(knot) * (knot > -11.0)
+    rise = np.maximum(sigmoid(knot + 1.0), knot - 9.0) - left
+    return left + rise * (held - knot), rise * (abs(x) < 11.0)
+
+
 # Each name has its function of x, and its slope as a function of x and y.
 # The three without an entry here are leaky_relu, softmax and linear.
 _ELEMENTWISE: "dict[str, tuple[Callable[[Array], Array], Callable[[Array, Array], Array]]]" = {
@@ -87,6 +99,7 @@ _ELEMENTWISE: "dict[str, tuple[Callable[[Array], Array], Callable[[Array, Array]
     "softsign": (lambda x: x / (abs(x) + 1.0), lambda x, y: (1.0 - abs(y)) ** 2),
     "fast_sigmoid": (_fast_sigmoid, lambda x, y: _fast_tanh_slope(x * 0.5) * 0.25),
     "fast_tanh": (fast_tanh, lambda x, y: _fast_tanh_slope(x)),
+    "table_sigmoid": (lambda x: _table_sigmoid(x)[0], lambda x, y: _table_sigmoid(x)[1]),
 }
 NAMES = ("linear", "leaky_relu", "softmax") + tuple(_ELEMENTWISE)
 SLOPE_FROM_OUTPUT = ("relu", "softmax", "relu6", "elu", "sigmoid", "tanh", "softsign")

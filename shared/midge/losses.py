@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 TINY = 1e-12  # keeps the logarithm of a probability that has rounded to 0 finite
 LINKS = {"cross_entropy": "softmax", "binary_cross_entropy": "sigmoid"}
-_PROBABILITIES = ("softmax", "sigmoid", "fast_sigmoid")
+_PROBABILITIES = ("softmax", "sigmoid", "fast_sigmoid", "table_sigmoid")
 
 
 def target_rows(model: "Model", targets: "Any", rows: int) -> "Array":

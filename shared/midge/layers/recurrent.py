@@ -147,16 +147,18 @@ class RNN(Recurrent):
 class GRU(Recurrent):
     """Gates r, z, n, with n = tanh(Wn x + bn + r * (Un h + recurrent_bias)); h = n + z * (h - n)"""
 
+    options = ("units", "use_bias", "use_recurrent_bias")
     gates = 3
 
-    def __init__(self, units: int, **common: "Any") -> None:
+    def __init__(self, units: int, *, use_recurrent_bias: bool = True, **common: "Any") -> None:
         super().__init__(units, **common)
-        if self.use_bias:
+        self.use_recurrent_bias = checks.flag("use_recurrent_bias", use_recurrent_bias)
+        if self.use_bias and use_recurrent_bias:
             self.parameters += ("recurrent_bias",)
 
     def weight_shapes(self) -> "dict[str, Shape]":
         shapes = super().weight_shapes()
-        if self.use_bias:
+        if "recurrent_bias" in self.parameters:
             shapes["recurrent_bias"] = (self.units,)
         return shapes
 
