@@ -139,11 +139,12 @@ def write(stream: "Any", sections: "Sequence[tuple[bytes, Any]]") -> int:
         padding = bytes(-len(data) % _ALIGNMENT)
         table += struct.pack(_ENTRY, tag, offset, len(data), crc32(padding, crc32(data)))
         offset += len(data) + len(padding)
-    stream.write(struct.pack(_HEADER, _MAGIC, _VERSION, len(sections), offset, crc32(table)))
-    stream.write(table)
+    header = struct.pack(_HEADER, _MAGIC, _VERSION, len(sections), offset, crc32(table))
+    written = stream.write(header + table)
     for _, data in sections:
-        stream.write(data)
-        stream.write(bytes(-len(data) % _ALIGNMENT))
+        written += stream.write(data) + stream.write(bytes(-len(data) % _ALIGNMENT))
+    if written != offset:  # a full FAT disk just takes fewer bytes
+        raise OSError("the disk is full")
     return _fingerprint(table)
 
 

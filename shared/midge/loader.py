@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # across a change of it: they are made again from the model.
 INTERFACE = 1
 BIND = -1  # call(arena, BIND, block number, buffer)
+CLOSE = -3  # call(None, CLOSE, *held) gives a closure of `call`
 _CORTEX_M = range(4, 9)  # these architectures run the code of those before them
 
 
@@ -30,6 +31,10 @@ def load_compiled(file: "Container") -> CompiledModel:
     _check_architecture(name, about)
     try:
         arena = bytearray(about["arena"])  # the largest piece first, while the heap has room
+        if not file.path and about["module"] not in sys.modules and file.find(b"CODE") >= 0:
+            from midge.embedded import import_code
+
+            import_code(about["module"], file.read(file.find(b"CODE")))
         call = _native_function(file.path, about["module"], about["checksum"])
         return _model(file, call, arena, about)
     except MemoryError:
@@ -67,6 +72,9 @@ def _model(file: "Container", call: "Any", arena: bytearray, about: "Any") -> Co
     else:
         model = CompiledModel(call, arena, blocks, about)
     model._source = file.source, about["checksum"]
+    # These skip the methods, and their thousand instructions, when the arguments are right.
+    model.predict = call(None, CLOSE, arena, model.predict)  # type: ignore[method-assign]
+    model.classify = call(None, CLOSE, 0, model.classify, arena)  # type: ignore[method-assign]
     if streams:
         streaming.Streamer(model, file, sections)
     return model
@@ -102,7 +110,8 @@ def _trainable(
     model._table = json.dumps(layout, separators=(",", ":"))
     if file.path:
         tensors, (_, _, places) = overlay.views(model)
-        overlay.load(file.path, file.fingerprint, {places[key]: tensors[key] for key in places})
+        into = {places[key]: tensors[key] for key in places}
+        model.labels = overlay.labels(overlay.load(file.path, file.fingerprint, into), model.labels)
     return model
 
 

@@ -138,6 +138,7 @@ class _Reader:
 
     def model(self, description: "Any") -> Model:
         entries, labels = description["layers"], description.get("labels")
+        labels = overlay.labels(self.learned, labels)
         settings = description.get("settings", {})
         checks.whole("the number of layers", len(entries), 1, checks.MAX_LAYERS)
         if not isinstance(settings, dict) or not all(isinstance(n, str) for n in labels or ()):

@@ -62,10 +62,6 @@ def _write(path: str, sections: "Any") -> int:
         if hasattr(os, "fsync"):  # MicroPython's close does this
             stream.flush()
             os.fsync(stream.fileno())
-    try:
-        container.Container(path).close()
-    except MidgeError:  # a full FAT disk just takes fewer bytes
-        raise OSError("the disk is full")
     return fingerprint
 
 

@@ -8,15 +8,14 @@ from pathlib import Path
 from midge import MidgeError
 from midge.container import Container
 from midge.model import Model
-from midge_desktop import formats
 from midge_desktop.compiler import compile_raw
+from midge_desktop.compiler.c_library.text import SIGNATURE
 from midge_desktop.compiler.native import romfs
 from midge_desktop.files import check_output, replacing
 from midge_desktop.text import format_table
 
-from .compile_options import TARGET_HELP, add_compile_options, build_for
-
-Output = tuple[dict[str, bytes], dict[str, int], str]  # files, sizes in bytes, what to do next
+from .compile_options import TARGET_HELP, add_compile_options, build_for, load_model
+from .compile_sources import FORMATS, Output, add_source_options, check_source_options
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -25,17 +24,21 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
     parser.add_argument("--format", choices=_FORMATS, default="mpy", help="(default: mpy)")
     add_compile_options(parser)
+    add_source_options(parser)
     parser.add_argument("--json", action="store_true", help="report as JSON")
 
 
 def run(args: Namespace) -> None:
     if args.format in ("mpy", "romfs", "raw") and not args.target:
         raise MidgeError(f"give --target: {TARGET_HELP}")
-    if args.learn and args.format != "mpy":
+    if args.learn and args.format not in ("mpy", "array", "module"):
         raise MidgeError(f"--format {args.format} only predicts: leave out --learn")
+    check_source_options(args)
     if args.output.is_file():
         raise MidgeError(f"{args.output} is a file: name a folder")
-    files, sizes, advice = _FORMATS[args.format](formats.load(args.model), args)
+    files, sizes, advice = _FORMATS[args.format](load_model(args), args)
+    # An example that is there already may have been edited.
+    files = {n: files[n] for n in files if not (n.endswith(".ino") and (args.output / n).exists())}
     for name in files:
         if (args.output / name).exists():
             _check_replaceable(args.output / name, args.model)
@@ -51,12 +54,14 @@ def run(args: Namespace) -> None:
 
 
 def _check_replaceable(path: Path, source: Path) -> None:
-    """A compiled model cannot be opened again, so it must never take a trained one's place."""
+    """What is compiled must never take the place of a trained model, or of the user's code."""
     check_output(path, source)
     if path.suffix == ".midge":
         with Container(path) as file:
             if file.find(b"EXEC") < 0:
                 raise MidgeError(f"{path} is a model, not a compiled one: choose another folder")
+    elif path.suffix in (".h", ".py") and SIGNATURE.encode() not in path.read_bytes()[:200]:
+        raise MidgeError(f"midge did not write {path}: choose another folder, or give --name")
 
 
 def _native(model: Model, args: Namespace) -> Output:
@@ -100,4 +105,4 @@ def _raw(model: Model, args: Namespace) -> Output:
     return build.files(), sizes, f"the offsets are in {args.output / 'layout.json'}"
 
 
-_FORMATS = {"mpy": _native, "romfs": _romfs, "raw": _raw}
+_FORMATS = {"mpy": _native, "romfs": _romfs, "raw": _raw, **FORMATS}

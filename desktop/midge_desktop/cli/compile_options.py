@@ -4,11 +4,13 @@ from argparse import ArgumentParser, Namespace
 
 from midge import MidgeError
 from midge.model import Model
+from midge_desktop import formats
 from midge_desktop.board import definitions
 from midge_desktop.compiler import NativeBuild, compile_model
 from midge_desktop.compiler.schedules import BYTE_PRICES
 from midge_desktop.compiler.targets import TARGETS, find_target
 from midge_desktop.compiler.training.recipe import OPTIMIZERS, Recipe
+from midge_desktop.personalising import with_spare_classes
 
 _LEARNING = "learn_layers", "optimizer", "learning_rate", "accumulate", "clip_norm", "bptt_depth"
 TARGET_HELP = f"{', '.join(TARGETS)}, or a board's name"
@@ -21,11 +23,19 @@ def add_compile_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("learning on the board (defaults: the model's)").add_argument
     add("--learn", action="store_true", help="compile the training step too")
     add("--learn-layers", type=int, metavar="N", help="change only the last N layers with weights")
+    add("--spare-classes", type=int, metavar="N", help="outputs for classes added on the board")
     add("--optimizer", choices=OPTIMIZERS)
     add("--learning-rate", type=float, metavar="RATE")
     add("--accumulate", type=int, metavar="N", help="average N samples into each update")
     add("--clip-norm", type=float, metavar="LIMIT", help="shorten longer gradients to this")
     add("--bptt-depth", type=int, metavar="STEPS", help="how far back a recurrent gradient goes")
+
+
+def load_model(args: Namespace) -> Model:
+    model = formats.load(args.model)
+    if args.spare_classes and not args.learn:
+        raise MidgeError("--spare-classes needs --learn")
+    return with_spare_classes(model, args.spare_classes or 0)
 
 
 def learning_for(model: Model, args: Namespace) -> bool | Recipe:

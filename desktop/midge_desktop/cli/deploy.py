@@ -5,8 +5,8 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from midge_desktop import formats
-from midge_desktop.cli.compile_options import add_compile_options, learning_for
+from midge_desktop.board.application import listener
+from midge_desktop.cli.compile_options import add_compile_options, learning_for, load_model
 from midge_desktop.deploy import Deployment, deploy
 
 
@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    model = formats.load(args.model)
+    model = load_model(args)
     result = deploy(
         model,
         args.name or args.model.stem,
@@ -35,10 +35,10 @@ def run(args: argparse.Namespace) -> None:
         ulab=args.ulab,
         forget=args.forget,
     )
-    print(json.dumps(asdict(result), indent=2) if args.json else _report(result))
+    print(json.dumps(asdict(result), indent=2) if args.json else _report(result, listener(model)))
 
 
-def _report(result: Deployment) -> str:
+def _report(result: Deployment, live: str | None) -> str:
     board, difference = result.board, result.largest_difference
     agreement = f"within {difference:.2g} of" if difference else "identical to"
     copied = (
@@ -56,6 +56,11 @@ def _report(result: Deployment) -> str:
         "learning": "kept what the board had learned" * result.kept_learning,
         "use": f"import midge; model = midge.load({result.path!r})",
     }
+    if live:
+        rows["use"] = (
+            f"from midge_device.{live.lower()} import {live}; from sensor import sensor; "
+            f"{live.lower()} = {live}({result.path!r}, sensor)"
+        )
     if board.platform in ("linux", "qemu", "webassembly"):
         rows["time"] += ", which says nothing of a real board's speed"
     if board.platform == "webassembly":  # it collects no garbage while it runs

@@ -7,12 +7,11 @@ from dataclasses import asdict
 from pathlib import Path
 
 from midge import MidgeError
-from midge_desktop import formats
 from midge_desktop.learning_cost import LearningCost
 from midge_desktop.profiling import Profile, Row, profile, profile_on_board
 from midge_desktop.text import format_table, printable
 
-from .compile_options import TARGET_HELP, add_compile_options, build_for
+from .compile_options import TARGET_HELP, add_compile_options, build_for, load_model
 
 _COLUMNS = {
     "multiply_adds": "multiply-adds",
@@ -35,7 +34,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    model = formats.load(args.model)
+    model = load_model(args)
     if args.on and args.learn:
         raise MidgeError("--on times prediction only: leave out --learn, or give --target")
     if args.on:

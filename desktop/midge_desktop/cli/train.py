@@ -3,14 +3,14 @@
 from argparse import ArgumentParser, Namespace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from midge import MidgeError
 from midge.model import Model
 from midge_desktop import formats
-from midge_desktop.cli import common
+from midge_desktop.cli import common, personalising, signals
 from midge_desktop.cli.training_options import (
     VALIDATION,
     add_training_options,
@@ -22,14 +22,18 @@ from midge_desktop.cli.training_options import (
 )
 from midge_desktop.data import Dataset
 from midge_desktop.files import check_output
+from midge_desktop.sensing import hidden_layers
 from midge_desktop.text import format_table
 from midge_desktop.training import evaluate
 from midge_desktop.training.networks import build_model, default_layers
 
+if TYPE_CHECKING:
+    from midge_desktop.training.cross_validation import Fold
+
 
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", type=Path, help="a table, a file of arrays, or a folder for each class")
+    add("data", type=Path, nargs="+", help="recordings, a table, arrays, or a folder per class")
     add("-o", "--output", type=Path, metavar="MODEL", help="the model file to write")
     add(
         "--layers",
@@ -44,7 +48,10 @@ def configure(parser: ArgumentParser) -> None:
     add("--curves", type=Path, metavar="PICTURE", help="draw the learning curves")
     add("--confusion", type=Path, metavar="PICTURE", help="draw the validation confusion matrix")
     add("--json", action="store_true", help="report as JSON")
+    personalising.add_option(parser)
     add_training_options(parser)
+    signals.add_preset_options(parser)
+    signals.add_rule_options(parser)
     common.add_data_options(parser)
 
 
@@ -52,17 +59,20 @@ def run(args: Namespace) -> None:
     _check_outputs(args)
     model = formats.load(args.output) if args.resume else None
     recall_training(args, model)
-    data = common.read_data(args.data, args, model)
+    front, model, data = signals.read_training_data(args.data, args, model)
     if args.confusion and not data.has_classes:
         raise MidgeError("these targets are real values, so there is no --confusion matrix")
-    build = partial(build_model, spec=args.layers or default_layers(data), seed=args.seed)
-    result: dict[str, Any] = {"folds": _cross_validate(build, data, args)} if args.folds else {}
+    spec = args.layers or (hidden_layers(front, data) if front else default_layers(data))
+    build = partial(build_model, spec=spec, seed=args.seed)
+    folds = _cross_validate(build, data, args) if args.folds else []
+    result: dict[str, Any] = {"folds": _report_folds(folds, data, args)} if folds else {}
     if args.output:
         training, held_out = split_for_validation(data, args)
         model = model or build(training)
+        signals.store_rule(signals.joined(front, model), args)  # a bad option is refused early
         if not args.resume:
             common.tell(f"hidden layers: {build.keywords['spec']}")
-        result |= _train_and_save(model, training, held_out, args)
+        result |= _train_and_save(front, model, data, (training, held_out), folds, args)
     if args.json:
         common.print_json(result)
     if result.get("stopped") == "interrupted":
@@ -79,22 +89,36 @@ def _check_outputs(args: Namespace) -> None:
     if args.output:
         formats.output_format(args.output)
         remedy = ", or --resume to go on training it"
-        common.check_new_output(args.output, args.force or args.resume, args.data, also=remedy)
+        common.check_new_output(args.output, args.force or args.resume, *args.data, also=remedy)
     for picture in filter(None, (args.curves, args.confusion)):
         from midge_desktop.training.plots import check_picture_name
 
         check_picture_name(picture)
-        check_output(picture, args.data)
+        check_output(picture, *args.data)
 
 
 def _train_and_save(
-    model: Model, training: Dataset, held_out: Dataset | None, args: Namespace
+    front: Model | None,
+    model: Model,
+    data: Dataset,
+    parts: tuple[Dataset, Dataset | None],
+    folds: "list[Fold]",
+    args: Namespace,
 ) -> dict[str, Any]:
-    history, held_out = train(model, training, held_out, args, is_new=not args.resume)
+    training, held_out = parts
+    unseen = [(fold.model, fold.groups) for fold in folds]
+    if not folds and held_out and held_out.groups is not None:
+        unseen = [(model, sorted(set(map(str, held_out.groups))))]
+    history, held_out = train(model, training, held_out, args, is_new=not args.resume, front=front)
     if history.best is None:  # Ctrl-C came before the first epoch's end
         raise KeyboardInterrupt
     best = history.best.number
-    formats.save(model, args.output)
+    personal = None
+    if history.stopped != "interrupted":
+        personal = personalising.choose_and_store(model, data, unseen, args, bool(front))
+    kind = formats.identify(args.output) if args.resume else None
+    signals.store_rule(whole := signals.joined(front, model, training), args)
+    common.tell(*formats.save(whole, args.output, kind))
     report = evaluate(model, held_out or training)
     if args.curves or args.confusion:
         from midge_desktop.training import plots
@@ -113,16 +137,20 @@ def _train_and_save(
         "best_epoch": best,
         "stopped": history.stopped,
         judged: report.as_dict(),
+        "personalising": personal,
     }
 
 
-def _cross_validate(build: Any, data: Dataset, args: Namespace) -> list[dict[str, Any]]:
+def _cross_validate(build: Any, data: Dataset, args: Namespace) -> "list[Fold]":
     from midge_desktop.training.cross_validation import cross_validate
 
     share = validation_share(args)
     options = fit_options(args, len(data), build(data).has_state)
     options["validation"] = VALIDATION if share is None else share
-    folds = cross_validate(build, data, args.folds, jobs=args.jobs, **options)
+    return cross_validate(build, data, args.folds, jobs=args.jobs, **options)
+
+
+def _report_folds(folds: "list[Fold]", data: Dataset, args: Namespace) -> list[dict[str, Any]]:
     results = [{"groups": fold.groups} | fold.report.as_dict() for fold in folds]
     if not args.json:
         measure, form = ("accuracy", ".2%") if data.has_classes else ("rmse", ".4g")

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from midge import MidgeError
 from midge.model import Model
 from midge_desktop.folding import fold
+from midge_desktop.personalising import prepared
 
 from .lowering import lower
 from .native import NativeBuild
+from .personal import Personalising
 from .program import Program
 from .raw import RawBuild
 from .schedules import BYTE_PRICES, Scheduler
@@ -31,6 +33,7 @@ def compile_model(
     from the file, else the smallest.
     """
     builds = []
+    model = prepared(model) if learn else model
     target = find_target(target)
     for program in programs(model, target, learn=learn, optimize=optimize):
         build = NativeBuild(model, program, target)
@@ -52,7 +55,11 @@ def programs(
     """The program that `optimize` asks for, then ever smaller and slower ones."""
     if optimize not in BYTE_PRICES:
         raise MidgeError(f"optimize must be one of {', '.join(BYTE_PRICES)}, not {optimize!r}")
-    lowered = lower_for_learning(model, target, learn) if learn else lower(fold(model), target)
+    lowered = (
+        Personalising(lower_for_learning(model, target, learn))
+        if learn
+        else lower(fold(model), target)
+    )
     scheduler, previous = Scheduler(lowered.choices, target), None
     for price in BYTE_PRICES[optimize]:
         if (chosen := scheduler.choose(price)) != previous:

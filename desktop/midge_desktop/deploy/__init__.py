@@ -14,7 +14,7 @@ from midge_desktop.board import storage
 from midge_desktop.board.description import Description, describe
 from midge_desktop.board.link import Link
 from midge_desktop.compiler.training import Recipe
-from midge_desktop.deploy import checking, learned
+from midge_desktop.deploy import checking, learned, measured
 from midge_desktop.deploy.bundle import Bundle, prepare
 from midge_desktop.deploy.staging import staged
 from midge_desktop.deploy.trial import Trial
@@ -66,12 +66,12 @@ def deploy(
     """
     if not _FILE_NAME.fullmatch(name):
         raise MidgeError(f"{name!r} cannot name a file on a board: choose another with --name")
-    with _connected(port) as link:
+    with connected(port) as link:
         board = describe(link)
         bundle = prepare(model, name, board, learn=learn, optimize=optimize, ulab=ulab)
-        if not forget:
-            learned.check_nothing_is_lost(link, board, bundle)
+        keeps = not forget and learned.check_nothing_is_lost(link, board, bundle)
         overlays = learned.overlays(link, bundle.model_path)
+        stale = measured.to_remove(link, model, bundle.model_path, forget)
         x = checking.known_inputs(model)
         with staged(link, board, bundle) as stage:
             trial = Trial(stage, model, hide_learned=bool(overlays and not stage.model_moves))
@@ -79,7 +79,7 @@ def deploy(
             difference = checking.compare(model, x, answers, compiled=bool(bundle.build))
             microseconds = trial.microseconds()
             link.reset()
-            stage.switch(remove=overlays if forget else ())
+            stage.switch(remove=stale + ([] if keeps else overlays))
             _remove_stale_modules(link, bundle)
         return Deployment(
             port=link.port,
@@ -88,7 +88,7 @@ def deploy(
             target=bundle.build.target.name if bundle.build else None,
             copied_bytes=stage.copied_bytes,
             replaced_sources=len(stage.shadows),
-            kept_learning=bool(overlays) and not forget,
+            kept_learning=keeps,
             checked_samples=len(x),
             largest_difference=difference,
             heap_bytes=trial.heap_bytes,
@@ -107,7 +107,7 @@ def trial_on_board(
     model: Model, port: str | Link | None, optimize: str = "speed"
 ) -> Iterator[Trial]:
     """The model loaded on a board, for the length of the block only."""
-    with _connected(port) as link:
+    with connected(port) as link:
         board = describe(link)
         bundle = prepare(model, "midge_trial", board, optimize=optimize)
         with staged(link, board, bundle) as stage:
@@ -115,7 +115,7 @@ def trial_on_board(
 
 
 @contextmanager
-def _connected(port: str | Link | None) -> Iterator[Link]:
+def connected(port: str | Link | None) -> Iterator[Link]:
     if isinstance(port, Link):
         port.reset()
         yield port

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from midge import MidgeError, container
 from midge.model import Model
 from midge.model_file import model_sections
-from midge_desktop.board import library
+from midge_desktop.board import application, library
 from midge_desktop.board.description import Description
 from midge_desktop.board.library import MPY_VERSION
 from midge_desktop.compiler import NativeBuild, compile_model
+from midge_desktop.compiler.personal import SESSION
 from midge_desktop.compiler.targets import TARGETS
 from midge_desktop.compiler.training import Recipe
+from midge_desktop.personalising import prepared
 
 # An empty section that marks a copy of a desktop's file. Saving on the board leaves it out.
 DEPLOYED = b"DPLY"
@@ -57,7 +59,7 @@ def prepare(
     """Compile if the board can load the result, or else use ulab. Refuse what cannot fit."""
     _check_firmware(board)
     target = None if ulab else choose_target(board)
-    spare = _CALLER_BYTES + _sample_bytes(model)
+    spare = _CALLER_BYTES + _sample_bytes(model) + application.heap_bytes(model)
     build = None
     if target:
         build = compile_model(
@@ -72,7 +74,7 @@ def prepare(
                 "the options of --learn are for compiled models: with ulab, leave them out "
                 "and set `model.optimizer` on the board"
             )
-        files = _array_files(model, name)
+        files = _array_files(model, name) | application.files(model, board.architecture)
         values = sum(math.prod(layer.output_shape) for layer in model.layers)
         heap = len(files[f"{name}.midge"]) + 4 * values + spare
         heap += 0 if board.frozen_library else _ARRAY_ENGINE_BYTES
@@ -127,6 +129,7 @@ def _sample_bytes(model: Model) -> int:
 
 def _array_files(model: Model, name: str) -> dict[str, bytes]:
     content = io.BytesIO()
-    container.write(content, [*model_sections(model), (DEPLOYED, b"")])
+    container.write(content, [*model_sections(prepared(model)), (DEPLOYED, b"")])
     modules = [module for module in library.sources() if module.startswith("midge/")]
+    modules += SESSION
     return {**library.compiled(None, modules), f"{name}.midge": content.getvalue()}

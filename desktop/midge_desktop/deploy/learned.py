@@ -23,14 +23,33 @@ def overlays(link: Link, model_path: str) -> list[str]:
     return sorted({model_path + slot for slot in overlay.SLOTS} & set(storage.names(link)))
 
 
-def check_nothing_is_lost(link: Link, board: Description, bundle: Bundle) -> None:
-    path = bundle.model_path
-    if not _overlays_fit(link, bundle):
+def fetch(link: Link, model_path: str, copy: Path) -> bool:
+    """Put the board's overlays beside `copy`. Whether the one in use changes anything."""
+    for path in overlays(link, model_path):
+        Path(f"{copy}{path.removeprefix(model_path)}").write_bytes(link.get(path))
+    whole, damaged = overlay.survey(str(copy))
+    if damaged:
         raise MidgeError(
-            f"the board's {path} has learned things that the new one cannot use (it is another "
-            f"model, lacks --learn, or freezes them): fetch them first with `midge pull`, "
-            f"{_CHOICES}"
+            f"the board's {model_path}{damaged[0].removeprefix(str(copy))} is damaged: delete it "
+            "with `mpremote rm`, which leaves an earlier model or the factory's"
         )
+    return bool(whole and whole[-1][2])
+
+
+def check_nothing_is_lost(link: Link, board: Description, bundle: Bundle) -> bool:
+    """Whether the board has learned something, which the new model will then use."""
+    path = bundle.model_path
+    with TemporaryDirectory() as folder:
+        has_learned = fetch(link, path, copy := Path(folder, path))
+        try:
+            places = dict.fromkeys(bundle.loaded_sections) or None
+            overlay.load(str(copy), bundle.fingerprint, places)
+        except MidgeError:
+            raise MidgeError(
+                f"the board's {path} has learned things that the new one cannot use (it is another "
+                f"model, lacks --learn, or freezes them): fetch them first with `midge pull`, "
+                f"{_CHOICES}"
+            ) from None
     # With ulab, a board can also train a model and save it whole.
     if board.ulab and path in storage.names(link):
         from_desktop = link.run(_HAS_TAG, _path=path, _tags=(b"EXEC", DEPLOYED))
@@ -39,15 +58,4 @@ def check_nothing_is_lost(link: Link, board: Description, bundle: Bundle) -> Non
                 f"the board's {path} was not deployed there, and may have been trained on it: "
                 f"fetch it first with `mpremote cp`, {_CHOICES}"
             )
-
-
-def _overlays_fit(link: Link, bundle: Bundle) -> bool:
-    with TemporaryDirectory() as folder:
-        for path in overlays(link, bundle.model_path):
-            Path(folder, path).write_bytes(link.get(path))
-        try:
-            places = dict.fromkeys(bundle.loaded_sections) or None
-            overlay.load(str(Path(folder, bundle.model_path)), bundle.fingerprint, places)
-        except MidgeError:
-            return False
-    return True
+    return has_learned

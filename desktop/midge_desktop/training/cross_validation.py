@@ -20,6 +20,7 @@ from midge_desktop.training.fitting import fit
 class Fold:
     groups: list[str]  # those that were held out
     report: Report
+    model: Model  # trained without them
 
 
 def cross_validate(
@@ -52,4 +53,4 @@ def _run_fold(
     if fit(model, training, seed=seed, progress=False, **options).stopped == "interrupted":
         raise KeyboardInterrupt
     groups = [] if test.groups is None else sorted(set(map(str, test.groups)))
-    return Fold(groups, evaluate(model, test))
+    return Fold(groups, evaluate(model, test), model)

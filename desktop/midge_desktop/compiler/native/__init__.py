@@ -7,10 +7,11 @@ from io import BytesIO
 from typing import Any
 
 from midge import MidgeError, container
+from midge.decisions import settings_of
 from midge.loader import INTERFACE
 from midge.model import Model
 from midge.model_file import model_sections
-from midge_desktop.board import library
+from midge_desktop.board import application, library
 
 from ..emitters import emit
 from ..program import Program
@@ -99,6 +100,8 @@ class NativeBuild:
             f"{name}.midge": self._model_file(name),
         }
         modules = [f"midge/{module}.py" for module in _RUNTIME + _LEARNING * self.learns]
+        modules += getattr(self.program, "modules", [])
+        modules += application.modules(self.model)
         return library.compiled(self.target.architecture, modules) | own
 
     def _model_file(self, name: str) -> bytes:
@@ -112,11 +115,19 @@ class NativeBuild:
             blocks.append([places[tensor] for tensor in block.tensors] or [len(sections) - 1])
         about = self._description(name) | {"blocks": blocks}
         steps = step_table(self.program, self.target) | {"checksum": about["checksum"]}
-        for tag, content in ((b"STEP", steps), (b"EXEC", about)):
+        rule = self._rule() | {"checksum": about["checksum"]}
+        for tag, content in ((b"RULE", rule), (b"STEP", steps), (b"EXEC", about)):
             text = json.dumps(content, separators=(",", ":"), ensure_ascii=False)
             sections.append((tag, text.encode()))
         container.write(stream := BytesIO(), sections)
         return stream.getvalue()
+
+    def _rule(self) -> dict[str, Any]:
+        """What `midge.decisions` reads, if it is ever imported."""
+        settings, places = settings_of(self.model), self.entry.plan.offsets.items()
+        kept = settings.keys() & {"decision", "sensor", "probabilities"}
+        memory = {buffer.name: (at, at + buffer.size) for buffer, at in places if buffer.name}
+        return {name: settings[name] for name in sorted(kept)} | {"memory": memory}
 
     def _description(self, name: str) -> dict[str, Any]:
         source, output = self.program.input, self.program.output

@@ -24,7 +24,7 @@ from .registers import RATE, Registers
 from .tape import Tape, Weights, clearing
 from .update import Update
 
-__all__ = ["LearningProgram", "Recipe", "lower_for_learning"]
+__all__ = ["Learning", "LearningProgram", "Recipe", "lower_for_learning"]
 
 Stage = tuple[Step, ...]
 
@@ -68,10 +68,10 @@ class Learning:
     ) -> None:
         self.model, self.recipe, self.registers = model, recipe, Registers()
         self.graph = graph = Graph(model, learning, target, self.registers)
-        recurrent = {layer.index for layer in model.layers if layer.has_state}
+        recurrent = {layer.index for layer in model.layers if layer.has_state} & graph.varying
         self.depth = recipe.bptt_depth if recurrent else 1
         # The layers that old time steps run again: any after them matter to the newest alone.
-        self.replayed = ancestors(model, recurrent) if self.depth > 1 else set()
+        self.replayed = ancestors(model, recurrent) & graph.varying if self.depth > 1 else set()
         self.tape = tape = Tape(target, repeats=bool(self.replayed & graph.path))
         head, self.target = model.head, Tensor.new(model.output_shape)
         tensors = graph.lowered.tensors[head.index + 1], self.target
@@ -81,25 +81,31 @@ class Learning:
         graph.backward(tape, graph.path - self.replayed, at_logits=at_logits)
         self.newest_only, self.crossing = len(tape.choices), graph.waiting()
         graph.backward(tape, self.replayed, at_logits=at_logits)
-        self.update = Update(tape.gradients, recipe.optimizer, self.registers, target)
+        self.update = Update(tape, recipe.optimizer, self.registers)
         self.choices = graph.lowered.choices + tape.choices
 
     def program(self, chosen: list[Step]) -> LearningProgram:
         lowered, registers = self.graph.lowered, self.registers
         forward, backward = chosen[: len(lowered.choices)], chosen[len(lowered.choices) :]
-        states = [*dict.fromkeys(b for step in forward for b in step.buffers if b.persistent)]
-        history = History(states, lowered.tensors[0], self.depth)
-        source, record = history.source, [history.record()] if history.past else []
-        program = replace(lowered, tensors={0: source}).program([*record, *forward])
+        varying = [step for step in forward if self.graph.varying.intersection(step.layers)]
+        trunk, source = [step for step in forward if step not in varying], lowered.tensors[0]
+        replay = [step for step in varying if self.replayed.intersection(step.layers)]
+        inputs = [b for b in _buffers(replay) if b is source.buffer or b in _buffers(trunk)]
+        if source.buffer in inputs:  # old inputs must not go to the caller's array
+            source, working = Tensor.new(source.shape, source.quant), source
+            trunk.insert(0, _copying(source, working))
+        states = [b for b in _buffers(varying) if b.persistent and b not in _buffers(trunk)]
+        history = History(states, inputs, self.depth)
+        record = [history.record()] if history.past else []
+        program = replace(lowered, tensors={0: source}).program([*trunk, *record, *varying])
         routines, predict = program.routines, program.routines["predict"].stages
 
-        training = self._with_dropout(forward)
-        learn = self._stages(training, backward, history)
-        if training != forward:  # a sequence keeps its masks
-            if states:
-                routines["reset"] = Routine((*routines["reset"].stages, (next_masks(registers),)))
-            else:
-                learn.insert(0, (next_masks(registers),))
+        training = self._with_dropout(varying)
+        learn = self._stages(trunk, training, backward, history)
+        if training != varying and self.model.has_state:  # a sequence keeps its masks
+            routines["reset"] = Routine((*routines["reset"].stages, (next_masks(registers),)))
+        elif training != varying:
+            learn.insert(0, (next_masks(registers),))
         verdict, label = registers.buffer, Buffer(WORD)
         routines["learn"] = Routine(tuple(learn), source, target=self.target, result=verdict)
         if (classes := self.target.count) == self.target.shape[-1] > 1:
@@ -113,8 +119,7 @@ class Learning:
         weights = {index: self.graph.rules[index].weights for index in self.graph.learning}
         hidden = self.graph.rules[max(weights)].site.source
         features = Tensor.new(hidden.shape)
-        copy = moving.permutation("features", hidden, features, range(len(hidden.shape)))
-        routines["features"] = Routine((*predict, (copy,)), source, features)
+        routines["features"] = Routine((*predict, (_copying(hidden, features),)), source, features)
         return LearningProgram(
             **vars(program),
             recipe=self.recipe,
@@ -126,21 +131,33 @@ class Learning:
         )
 
     def _with_dropout(self, forward: list[Step]) -> list[Step]:
-        rules = self.graph.rules.items()
-        masked = {(i,): rule.masked for i, rule in rules if isinstance(rule, DropoutRule)}
+        rules = self.graph.rules.values()
+        masked = {
+            rule.masked.layers: rule.masked for rule in rules if isinstance(rule, DropoutRule)
+        }
         return [masked.get(step.layers, step) for step in forward]
 
-    def _stages(self, forward: list[Step], backward: list[Step], history: History) -> list[Stage]:
+    def _stages(
+        self, trunk: list[Step], forward: list[Step], backward: list[Step], history: History
+    ) -> list[Stage]:
         """A stage that repeats is compiled once."""
         tape, cleared = self.tape, self.tape.sums + self.tape.carried
         clear = [clearing(cleared)] if cleared else []
         if not history.states:
-            return [tuple(forward), (*clear, *backward, *self.update.learn)]
+            return [(*trunk, *forward), (*clear, *backward, *self.update.learn)]
         replay = tuple(s for s in forward if self.replayed.intersection(s.layers))
         earlier = tuple(backward[self.newest_only :])
-        stages = [(history.begin(),), *[(*replay, history.advance())] * history.past]
+        stages = [(*trunk, history.begin()), *[(*replay, history.advance())] * history.past]
         stages += [tuple(forward), (history.arrive(), *clear, *backward)]
         if tape.repeats:
             rewind = history.rewind(tape.carried, self.crossing)
             stages += [(rewind, *replay, *earlier)] * history.past
         return [*stages, (*self.update.learn, history.end(self.registers))]
+
+
+def _buffers(steps: list[Step]) -> dict[Buffer, None]:
+    return dict.fromkeys(buffer for step in steps for buffer in step.buffers)
+
+
+def _copying(source: Tensor, result: Tensor) -> Step:
+    return moving.permutation("copy", source, result, range(len(source.shape)))

@@ -1,0 +1,50 @@
+"""The part of `midge train` that chooses how a board will personalise the model."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from midge.model import Model
+from midge_desktop.cli import common
+from midge_desktop.data import Dataset
+from midge_desktop.personalising import METHODS, choose, store
+from midge_desktop.text import format_table
+
+
+def add_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--personalise",
+        choices=("auto", *METHODS, "none"),
+        default="auto",
+        help="how a board fits the model to its wearer (default: the best on held-out groups)",
+    )
+
+
+def choose_and_store(
+    model: Model,
+    data: Dataset,
+    unseen: Sequence[tuple[Model, Any]],
+    args: Namespace,
+    from_sensor: bool,
+) -> dict[str, Any] | None:
+    """`unseen` pairs models with the groups that they were not trained on. Returns the report."""
+    method = args.personalise
+    earlier = model.settings.pop("personal", None)  # its statistics are of the old weights
+    if method == "none" or (method == "auto" and not data.has_classes):
+        return None
+    choice = None
+    if data.has_classes and data.groups is not None and unseen:
+        names = data.groups.astype(str)
+        folds = [(other, np.flatnonzero(np.isin(names, groups))) for other, groups in unseen]
+        choice = choose(data, folds, METHODS if method == "auto" else [method])
+    if choice or method == "lda" or (method == "auto" and (from_sensor or earlier)):
+        store(model, data, choice)
+    if method == "lda" and "personal" not in model.settings:
+        common.tell("LDA needs at most 64 features or last hidden units: using gradient steps")
+    if choice and not args.json:
+        rows = [[name, f"{accuracy:.2%}"] for name, accuracy in choice.accuracies.items()]
+        print(format_table([f"personalised to {choice.people} held-out groups", "accuracy"], rows))
+    return asdict(choice) if choice else None

@@ -1,0 +1,46 @@
+"""Bringing a model back from a board, with what it has learned there."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import midge
+from midge import MidgeError
+from midge.container import Container
+from midge.model import Model
+from midge_desktop.board import storage
+from midge_desktop.board.link import Link
+from midge_desktop.deploy import connected, learned
+
+
+def pull(name: str | None, port: str | Link | None = None) -> tuple[Model, bool]:
+    """The board's NAME.midge, or its only model, and whether that has saved any learning.
+
+    The board's files are only read.
+    """
+    with connected(port) as link, TemporaryDirectory() as folder:
+        path = _model_path(link, name)
+        copy = Path(folder, "model.midge")
+        copy.write_bytes(link.get(path))
+        has_learned = learned.fetch(link, path, copy)
+        try:
+            with Container(copy) as file:
+                if file.find(b"GRPH") < 0:
+                    raise MidgeError(f"{copy} was deployed without --learn: use the original file")
+            model: Model = midge.load(copy)
+        except MidgeError as error:
+            raise MidgeError(str(error).replace(str(copy), f"the board's {path}")) from error
+    model.origin = None
+    if has_learned:  # standardising is now folded into the weights, and must not happen twice
+        for key in ("centres", "spreads"):
+            model.settings.get("personal", {}).pop(key, None)
+    return model, has_learned
+
+
+def _model_path(link: Link, name: str | None) -> str:
+    models = sorted(path for path in storage.names(link) if path.endswith(".midge"))
+    wanted = [path for path in models if name in (None, path, path.removesuffix(".midge"))]
+    if len(wanted) == 1:
+        return wanted[0]
+    if not models:
+        raise MidgeError("the board has no model: put one there with `midge deploy`")
+    raise MidgeError(f"name one of the board's models: {', '.join(models)}")

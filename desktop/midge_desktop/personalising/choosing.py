@@ -1,0 +1,212 @@
+"""Choosing a method and its settings by rehearsing sessions on people that a model never saw."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import log_softmax
+
+from midge import MidgeError
+from midge.discriminant import Discriminant
+from midge.halves import Halves, find_cut
+from midge.model import Model
+from midge.tuning import tune
+
+from .people import Array, People, Rehearsal
+from .preparing import head_of, source_tensor
+
+if TYPE_CHECKING:
+    from midge_desktop.data import Dataset
+
+Settings = dict[str, Any]
+METHODS = ("lda", "gradient")
+_MOST_LDA_FEATURES = 64  # its three triangles then take 25 KB
+_LDA = {"method": "lda", "shrinkage": 0.05, "blend": 0.3, "pull": 0.3, "temperature": 1.0}
+_LDA_GRID = {"shrinkage": (0.01, 0.05, 0.2), "blend": (0.0, 0.3, 0.6), "pull": (0.0, 0.2, 0.4)}
+_TEMPERATURES = (1.0, 2.0, 4.0, 8.0, 16.0)
+_GRADIENT = {"method": "gradient", "epochs": 3, "layers": 1, "rate": 0.02, "standardise": False}
+_GRADIENT_CHANGES = ({"layers": 3}, {"rate": 0.005}, {"standardise": True})  # each kept if better
+_MOST_TRIALS, _GRADIENT_SEARCH_TRIALS, _MOST_TESTED = 64, 6, 2048
+
+
+@dataclass(frozen=True)
+class Choice:
+    settings: Settings
+    people: int  # that were rehearsed on
+    accuracies: dict[str, float]  # without personalising, then by the best of each kind
+
+
+class _Trial:
+    """A rehearsal with the model and the population that leave its person out."""
+
+    def __init__(self, people: People, population: Any, rehearsal: Rehearsal) -> None:
+        self.people, self._population, self._rehearsal = people, population, rehearsal
+        self._test = rehearsal.test[:: -(-len(rehearsal.test) // _MOST_TESTED)]
+        self.y = people.y[self._test]
+        self._sums: dict[int, Discriminant] = {}
+
+    def scores(self, settings: Settings) -> Array:
+        """The test examples' scores for each class, after personalising."""
+        people, model = self.people, self.people.model
+        if not settings:
+            return people.features(len(model.layers))[self._test]
+        number = _stored_tensor(model, settings)
+        x = people.features(number)[self._test]
+        settings = settings | self._population(number, settings["method"], _standardises(settings))
+        if settings["method"] == "lda":
+            sums = self._running_sums(number)
+            sums.settings = settings
+            kernel, bias = sums.solve()
+            return np.asarray(x @ kernel.T + bias)
+        halves = Halves(model := _configured(model.copy(), settings))
+        halves.restart()
+        tune(halves, people.replay(number, self._rehearsal))
+        return np.asarray(halves.tail.predict_batch(x))
+
+    def _running_sums(self, number: int) -> Discriminant:
+        if number not in self._sums:
+            replay = self.people.replay(number, self._rehearsal)
+            sums = self._sums[number] = Discriminant(len(replay.row), self.people.classes, {})
+            for label in self._rehearsal.calibration:
+                rows = [replay.example(label, i)[:] for i in range(replay.count(label))]
+                sums.add(np.array(rows, np.float32), label)
+        return self._sums[number]
+
+
+def choose(
+    data: "Dataset", folds: Sequence[tuple[Model, Array]], methods: Sequence[str] = METHODS
+) -> Choice | None:
+    """`folds` pairs models with the numbers of the samples, whole groups, that they never saw.
+
+    None if the model cannot be personalised, or no such group has enough of two classes.
+    """
+    model = folds[0][0]
+    sources = _lda_sources(model) if "lda" in methods else []
+    can_tune = "gradient" in methods and _is_possible(model, _GRADIENT)
+    trials = [t for fold in folds for t in _trials(data, *fold)] if sources or can_tune else []
+    if not trials:
+        return None
+    trials = _spread(trials, _MOST_TRIALS)
+    best = {f"LDA on {source}": _best_lda(trials, source) for source in sources}
+    if can_tune:
+        best["gradient steps"] = _best_gradient(_spread(trials, _GRADIENT_SEARCH_TRIALS), model)
+    accuracies = {name: _accuracy(trials, settings) for name, settings in best.items()}
+    winner = best[max(accuracies, key=accuracies.__getitem__)]
+    people = len({(id(trial.people), trial.people.who[trial._test[0]]) for trial in trials})
+    return Choice(winner, people, {"not personalised": _accuracy(trials, {})} | accuracies)
+
+
+def store(model: Model, data: "Dataset", choice: Choice | None) -> None:
+    """Put a choice in the model's settings, with `data` as its population.
+
+    Without a choice, that is LDA with its usual settings, where the model allows it.
+    """
+    usual = [_LDA | {"source": source} for source in _lda_sources(model)]
+    for settings in [choice.settings] if choice else usual[:1]:
+        people = People(model, data)
+        population = _population(people, np.ones(len(people.y), bool))
+        number = _stored_tensor(model, settings)
+        _configured(
+            model, settings | population(number, settings["method"], _standardises(settings))
+        )
+
+
+def _configured(model: Model, settings: Settings) -> Model:
+    """Layers and rate go where compiled learning looks for them."""
+    own = {key: settings[key] for key in settings if key not in ("layers", "rate", "standardise")}
+    model.settings["personal"] = own
+    model.settings.setdefault("learning", {})["layers"] = settings.get("layers", 1)
+    if "rate" in settings:
+        model.settings["learning_rate"] = settings["rate"]
+    return model
+
+
+def _trials(data: "Dataset", model: Model, held_out: Array) -> Iterator[_Trial]:
+    people = People(model, data)
+    unseen = np.isin(people.samples, held_out)
+    population = _population(people, ~unseen)
+    return (_Trial(people, population, rehearsal) for rehearsal in people.rehearsals(unseen))
+
+
+def _population(people: People, among: Array) -> Any:
+    @cache
+    def describe(number: int, method: str, standardises: bool) -> Settings:
+        known = {"prior": people.prior(number, among)} if method == "lda" else {}
+        statistics = people.statistics(number, among) if standardises else {}
+        return {"classes": people.classes} | known | statistics
+
+    return describe
+
+
+def _standardises(settings: Settings) -> bool:
+    return bool(settings.get("standardise"))
+
+
+def _stored_tensor(model: Model, settings: Settings) -> int:
+    if settings["method"] == "lda":
+        number = source_tensor(model, settings["source"])
+        find_cut(model.layers, [head_of(model).index], {})
+        return number
+    learning = [layer.index for layer in model.layers if layer.learns][-settings["layers"] :]
+    number = find_cut(model.layers, learning, {})
+    if any(model.layers[index].type_name != "Dense" for index in learning):
+        raise MidgeError("only dense layers are tuned")
+    return number
+
+
+def _is_possible(model: Model, settings: Settings) -> bool:
+    try:
+        number = _stored_tensor(model, settings)
+    except MidgeError:
+        return False
+    shape = model.layers[number].input_shape
+    if settings["method"] != "lda":
+        return True
+    joinable = len(shape) == len(head_of(model).input_shape) == 1 or settings["source"] == "hidden"
+    later = model.layers[number:]
+    is_cut = not any(layer.has_state or min(layer.inputs) < number for layer in later)
+    return bool(joinable and is_cut and np.prod(shape) <= _MOST_LDA_FEATURES)
+
+
+def _lda_sources(model: Model) -> list[str]:
+    """Those that differ: with no hidden layer, the head reads the features."""
+    possible = [s for s in ("features", "hidden") if _is_possible(model, _LDA | {"source": s})]
+    return list({source_tensor(model, source): source for source in possible[::-1]}.values())[::-1]
+
+
+def _best_lda(trials: list[_Trial], source: str) -> Settings:
+    grid = (dict(zip(_LDA_GRID, values, strict=True)) for values in product(*_LDA_GRID.values()))
+    candidates = [_LDA | point | {"source": source} for point in grid]
+    best = max(candidates, key=lambda settings: _accuracy(trials, settings))
+    scored = [(trial.scores(best), trial.y) for trial in trials]
+
+    def loss(temperature: float) -> float:
+        logs = (log_softmax(z / temperature, axis=1)[np.arange(len(y)), y] for z, y in scored)
+        return -float(sum(log.mean() for log in logs))
+
+    return best | {"temperature": min(_TEMPERATURES, key=loss)}
+
+
+def _best_gradient(trials: list[_Trial], model: Model) -> Settings:
+    best, accuracy = _GRADIENT, _accuracy(trials, _GRADIENT)
+    for change in _GRADIENT_CHANGES:
+        if (
+            _is_possible(model, other := best | change)
+            and (new := _accuracy(trials, other)) > accuracy
+        ):
+            best, accuracy = other, new
+    return best
+
+
+def _accuracy(trials: list[_Trial], settings: Settings) -> float:
+    try:
+        return float(np.mean([np.mean(t.scores(settings).argmax(axis=1) == t.y) for t in trials]))
+    except MidgeError:  # it diverged
+        return 0.0
+
+
+def _spread(trials: list[_Trial], most: int) -> list[_Trial]:
+    return [trials[i] for i in np.linspace(0, len(trials) - 1, min(most, len(trials)), dtype=int)]

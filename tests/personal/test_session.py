@@ -1,0 +1,304 @@
+"""The same sessions on numpy, on ulab and compiled."""
+
+import contextlib
+import io
+import textwrap
+
+import numpy as np
+import pytest
+
+import midge
+from midge import GRU, Dense, MidgeError, Model
+from midge.replay import Replay
+from midge_desktop.deploy import deploy
+from midge_desktop.deploy.pulling import pull
+from midge_desktop.personalising import prepared, store, with_spare_classes
+from midge_desktop.quantization import quantize
+from wearers import LABELS, METHODS, factory, population, samples
+
+WEARER = 11
+NAMES = [*LABELS, "pinch"]
+START = """
+    import midge
+    from array import array
+    from midge_device.personal import Session
+
+    def rows(data):
+        values = array("f", data)
+        return [values[start : start + 6] for start in range(0, len(values), 6)]
+
+    def cue(label):
+        global shown
+        shown = iter(rows(takes[label]))
+
+    def outputs():
+        return [[float(p) for p in model.predict(rows(tests[label])[0])] for label in sorted(tests)]
+
+    def accuracy(labels):
+        right = [model.labels[model.classify(x)] == k for k in labels for x in rows(tests[k])]
+        return sum(right) / len(right)
+
+    model = midge.load("hand.midge")
+    session = Session(model, lambda: next(shown), count=48, prepare=0, cue=cue)
+    """
+
+
+class Desktop:
+    """Stands in for a link."""
+
+    def reset(self):
+        self.names = {}
+
+    def run(self, code, **variables):
+        self.names |= variables
+        with contextlib.redirect_stdout(printed := io.StringIO()):
+            exec(textwrap.dedent(code), self.names)
+        return printed.getvalue()
+
+    def eval(self, code, **variables):
+        return eval(code, self.names | variables)
+
+
+class Rig:
+    def __init__(self, engine, link):
+        self.engine, self.link, self.run, self.eval = engine, link, link.run, link.eval
+
+    def install(self, model):
+        if self.engine == "numpy":
+            prepared(model).save("hand.midge")
+        else:
+            deploy(model, "hand", self.link, learn=True, ulab=self.engine == "ulab")
+        self.restart()
+
+    def restart(self):
+        self.link.reset()
+        for name, count, seed in ("takes", 48, 0), ("tests", 20, 1):
+            data = {k: samples(WEARER, i, count, seed).tobytes() for i, k in enumerate(NAMES)}
+            self.run("pass", **{name: data})
+        self.run(START)
+
+    def outputs(self):
+        return np.array(self.eval("outputs()"))
+
+    def calibrate(self, arguments=""):
+        self.printed = self.run(f"kept = session.calibrate({arguments})")
+        return self.eval("kept")
+
+
+def _rig(engine, request):
+    if engine == "numpy":
+        request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
+        return Rig(engine, Desktop())
+    return Rig(
+        engine, request.getfixturevalue("ulab_board" if engine == "ulab" else "native_board")
+    )
+
+
+@pytest.fixture(params=["numpy", "ulab", "compiled"])
+def rig(request):
+    return _rig(request.param, request)
+
+
+@pytest.fixture(params=["numpy", "compiled"])
+def quick(request):
+    return _rig(request.param, request)
+
+
+@pytest.fixture
+def desktop(request):
+    return _rig("numpy", request)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_calibrating_and_adding_a_class(rig, method):
+    rig.install(with_spare_classes(factory(method), 2))
+    assert rig.eval("accuracy(labels)", labels=LABELS) < 0.8
+    assert rig.calibrate()
+    assert "close: recording" in rig.printed
+    assert rig.eval("accuracy(labels)", labels=LABELS) > 0.93
+
+    calibrated = rig.outputs()
+    rig.restart()
+    np.testing.assert_allclose(rig.outputs(), calibrated, atol=1e-4)
+    assert rig.calibrate("'pinch'")
+    assert "close: recording" not in rig.printed
+    rig.restart()
+    assert rig.eval("model.labels") == [*NAMES, "(spare 5)"]
+    assert rig.eval("min(accuracy([k]) for k in tests)") >= 0.85
+    assert rig.outputs()[:, -1].max() < 1e-30
+
+    if rig.engine != "numpy":
+        expected, (pulled, has_learned) = rig.outputs(), pull(None, rig.link)
+        x = [samples(WEARER, NAMES.index(name), 20, 1)[0] for name in sorted(NAMES)]
+        np.testing.assert_allclose(pulled.predict_batch(np.array(x)), expected, atol=1e-4)
+        assert has_learned
+        assert pulled.labels[:5] == NAMES
+
+
+def test_the_engines_learn_the_same(request):
+    found = []
+    for engine in "numpy", "ulab", "compiled":
+        (rig := _rig(engine, request)).install(factory("features"))
+        rig.calibrate()
+        found.append(np.log(rig.outputs() + 1e-20))
+    np.testing.assert_allclose(found[1:], found[:1] * 2, rtol=0.01, atol=0.05)
+
+
+@pytest.mark.parametrize("method", [None, "features", "hidden"])
+def test_over_an_int8_trunk(quick, method):
+    quick.install(quantize(factory(method), population().x, float_layers=1))
+    assert quick.calibrate()
+    assert quick.eval("accuracy(labels)", labels=LABELS) > 0.9
+
+
+def test_rolling_back_and_resetting(rig):
+    rig.install(with_spare_classes(factory("features"), 1))
+    original = rig.outputs()
+    with pytest.raises(MidgeError, match="no earlier model"):
+        rig.run("session.roll_back()")
+    rig.calibrate()
+    calibrated = rig.outputs()
+    rig.calibrate("'pinch'")
+    for action, expected in [("roll_back", calibrated), ("reset", original)] * 2:
+        rig.run(f"session.{action}()")
+        for _ in range(2):
+            np.testing.assert_allclose(rig.outputs(), expected, atol=1e-4)
+            assert "pinch" not in rig.eval("model.labels")
+            rig.restart()
+
+
+@pytest.mark.parametrize("method", ["features", "gradient"])
+@pytest.mark.parametrize(
+    ("mishap", "reason"),
+    [
+        ("takes = dict.fromkeys(takes, takes['rest'])", "too alike"),
+        ("takes['open'] = takes['pinch'][:864] + takes['open'][864:]", "it is better"),
+    ],
+)
+def test_a_bad_session_changes_nothing(quick, method, mishap, reason):
+    quick.install(factory(method))
+    quick.calibrate()
+    good = quick.outputs()
+    quick.run(mishap)
+    assert not quick.calibrate()
+    assert reason in quick.printed
+    np.testing.assert_array_equal(quick.outputs(), good)
+    quick.restart()
+    np.testing.assert_array_equal(quick.outputs(), good)
+
+
+@pytest.mark.parametrize("method", ["features", "gradient"])
+def test_an_interruption_changes_nothing(quick, method):
+    quick.install(factory(method))
+    original = quick.outputs()
+    quick.run("""
+        decide, calls = session._halves.decide, iter(range(60))
+        def interrupted(features):
+            for _ in calls:
+                return decide(features)
+            raise KeyboardInterrupt
+        session._halves.decide = interrupted
+        try:
+            print(session.calibrate())
+        except KeyboardInterrupt:
+            calls = None
+        """)
+    assert quick.eval("calls") is None
+    np.testing.assert_array_equal(quick.outputs(), original)
+
+
+def test_divergence_changes_nothing(quick):
+    quick.install(factory("gradient"))
+    original = quick.outputs()
+    quick.run("model.learning_rate = 1000")
+    with contextlib.suppress(MidgeError):
+        assert not quick.calibrate()
+    np.testing.assert_array_equal(quick.outputs(), original)
+
+
+def test_learning_afterwards_keeps_the_new_class(quick):
+    quick.install(with_spare_classes(factory("features"), 1))
+    quick.calibrate("'pinch'")
+    quick.run("model.learn(rows(takes['pinch'])[0], 'pinch'); model.save()")
+    quick.restart()
+    assert quick.eval("model.labels") == NAMES
+    assert quick.eval("session._missing()") == []
+
+
+def test_classes_that_cannot_be_recorded_follow_the_population(quick):
+    quick.install(factory("features"))
+    before = quick.eval("accuracy(labels)", labels=LABELS)
+    quick.run("session.record('rest', rows(takes['rest']))")
+    with pytest.raises(MidgeError, match="no examples of open, close, point"):
+        quick.run("session.train()")
+    assert quick.calibrate("'rest', only=True")
+    assert quick.eval("accuracy(labels)", labels=LABELS) > before
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("session.calibrate('pinch')", "--spare-classes"),
+        ("session.record(2, [])", "not a class"),
+        ("session.record('rest', rows(takes['rest'])[:5])", "only 5 of the 12"),
+        ("session.record('rest', [[1.0, 2.0]])", "6"),
+        ("session.record('rest', [[float('nan')] * 6])", "NaN"),
+        ("Session(model).calibrate()", "no source"),
+    ],
+)
+def test_mistakes_are_named(desktop, code, message):
+    desktop.install(factory("features"))
+    with pytest.raises(MidgeError, match=message):
+        desktop.run(code)
+
+
+@pytest.mark.parametrize(
+    ("model", "learn", "message"),
+    [
+        (Model((6,), [Dense(2, "softmax")]), False, "with --learn"),
+        (Model((6,), [Dense(2)]), True, "Dense softmax"),
+        (Model((6,), [GRU(3), Dense(2, "softmax")]), True, "--learn-layers 1"),
+    ],
+)
+def test_a_model_that_cannot_be_personalised_says_why(native_board, model, learn, message):
+    deploy(model, "hand", native_board, learn=learn)
+    with pytest.raises(MidgeError, match=message):
+        native_board.run(START)
+
+
+def test_an_iterable_of_sequences(quick):
+    layers = [factory().layers[0], GRU(12), Dense(4, "softmax")]
+    model, data = Model((6,), layers, LABELS), population()
+    data.x = np.repeat(data.x[:, None], 3, axis=1)
+    store(model, data, None)
+    quick.install(model)
+    quick.run("""
+        source = [[x] * 3 for label in model.labels for x in rows(takes[label])]
+        kept = Session(model, source, count=48, prepare=0, sequences=True).calibrate()
+        last = [model.classify(x) for x in source[100]][-1]
+        """)
+    assert quick.eval("kept, last") == (True, 2)
+
+
+def test_the_store_is_bounded_and_evenly_spaced():
+    replay = Replay(3, 2)
+    replay.fill(1, (np.float32([n / 16, -1.9999, 1e20]) for n in range(1000)))
+    kept = np.array([replay.example(1, i)[:] for i in range(replay.count(1))])
+    assert len(replay.takes[1]) == 63 * 3 * 2
+    np.testing.assert_allclose(kept, [[n, -1.9999, 1e20] for n in range(63)], rtol=2**-7)
+    assert replay.held_back(1)[0] - replay.training(1)[-1] > 4
+
+
+def test_preparing_changes_no_answer():
+    model, x = factory("features"), population().x[::50]
+    ready = prepared(with_spare_classes(model, 1))
+    np.testing.assert_allclose(ready.predict_batch(x)[:, :4], model.predict_batch(x), atol=1e-6)
+    assert len(prepared(ready).layers) == len(ready.layers) == len(model.layers) + 1
+
+
+def test_a_model_from_a_buffer_is_refused(tmp_path):
+    from midge_device.personal import Session
+
+    factory().save(tmp_path / "hand.midge")
+    with pytest.raises(MidgeError, match="by its path"):
+        Session(midge.load((tmp_path / "hand.midge").read_bytes()))
