@@ -5,6 +5,7 @@ from typing import Any
 
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {
+    "compile_c": "compiler.c_library",
     "compile_model": "compiler",
     "fit": "training",
     "load": "formats",

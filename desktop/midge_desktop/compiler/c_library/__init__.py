@@ -40,15 +40,13 @@ def compile_c(
     """The header builds for any core; `target` only says what to tune it for, by default an AVR.
 
     `weights` recasts those of the layers that compute in float. `fast` reads sigmoid and tanh from
-    a table. Without `softmax`, a final one is left out, which changes no classification.
+    a table. Without `softmax`, a final one is left out, and the outputs are the logits.
     """
     checks.choice("optimize", optimize, tuple(BYTE_PRICES))
     if target in (None, AVR.name, AVR):
         core = replace(AVR, fixed_point=weights is not None)
-    else:  # C has no packed arithmetic, and brings its own helpers
-        core = replace(
-            find_target(target or ""), emitter="c", dsp=False, accumulator=False, lacks=()
-        )
+    else:  # C has no packed arithmetic
+        core = replace(find_target(target or ""), emitter="c", dsp=False, accumulator=False)
     folded = fold(model if softmax else _without_softmax(model))
     if weights:
         checks.choice("weights", weights, WEIGHTS)
@@ -57,7 +55,7 @@ def compile_c(
     lowered = lower(folded, core, stand_in=partial(_stand_in, weights=weights, fast=fast))
     price = 1 if core.eight_bit else BYTE_PRICES[optimize][0]
     program = lowered.program(Scheduler(lowered.choices, core).choose(price))
-    return Header(identifier(name), model, program, core)
+    return Header(identifier(name), model, program)
 
 
 def library_files(header: Header) -> dict[str, bytes]:

@@ -46,8 +46,8 @@ void setup() {{
 void loop() {{
   if (!Serial.available()) return;
   {header.input_type} *x = {n}_input(&arena);
-  for (size_t i = 0; i < {upper}_INPUTS; ++i) {{
-    x[i] = Serial.{"parseInt" if header.program.input.quant else "parseFloat"}();  // or read a sensor
+  for (size_t i = 0; i < {upper}_INPUTS; ++i) {{  // or read your sensor here
+    x[i] = Serial.{"parseInt" if header.program.input.quant else "parseFloat"}();
   }}
   Serial.find('\\n');
 {result}

@@ -12,21 +12,20 @@ from .. import memory
 from ..emitters.c import PRIMITIVES, Source, float_literal
 from ..language import RAM, Op, Value
 from ..program import WORD, Program, Step, Tensor
-from ..targets import Target
-from .text import string_literal, table
+from .text import SIGNATURE, string_literal, table
 
 # pgm_read reaches the first 64 KiB, where the linker puts constants; leave room for others'.
 _AVR_CONSTANT_BYTES = 56 * 1024
 
 
 class Header:
-    def __init__(self, name: str, model: Model, program: Program, target: Target) -> None:
+    def __init__(self, name: str, model: Model, program: Program) -> None:
         self.name, self.model, self.program = name, model, program
         self.plan = memory.plan(program.routines.values())
         self.arena_bytes = self.plan.size
         self.weight_bytes = sum(len(block.data) for block in program.blocks)
         self.input_type, self.output_type = _c_type(program.input), _c_type(program.output)
-        self._source = Source(name, target)
+        self._source = Source(name)
         interface = self._interface()  # which fills the source
         parts = [self._sizes(), PRIMITIVES, self._weights(), str(self._source), interface]
         body = "\n".join(filter(None, [*parts, self._labels()]))
@@ -43,7 +42,7 @@ class Header:
             for layer in self.program.layers
         )
         return f"""\
-/* A neural network, written by `midge compile --format c`. It is C99 and C++11, and needs no heap.
+/* {SIGNATURE}: a neural network in C99 and C++11 that needs no heap.
  *
  *     static {n}_arena arena;
  *     {self.input_type} x[{n.upper()}_INPUTS];
@@ -56,6 +55,7 @@ class Header:
 
     def _sizes(self) -> str:
         sizes: dict[str, object] = {"HAS_STATE": int(self.model.has_state)}
+        sizes |= {"WARM_UP": self.model.warm_up, "PERIOD": self.model.period}
         for end, tensor in (("INPUT", self.program.input), ("OUTPUT", self.program.output)):
             sizes[f"{end}S"] = tensor.count
             if quant := tensor.quant:  # real = (int8 - zero point) * scale

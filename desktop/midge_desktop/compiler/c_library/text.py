@@ -5,6 +5,7 @@ import re
 
 from midge import MidgeError
 
+SIGNATURE = "Written by `midge compile`"  # at the top of each file that may be written again
 _LONGEST_NAME = 40
 # A header or module of one of these names would hide one that programs need.
 _TAKEN = frozenset(

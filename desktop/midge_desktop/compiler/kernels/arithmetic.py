@@ -285,4 +285,4 @@ class Bytes(Integers):
 
     def multiply(self, k: Function, stream: Var, inputs: list[list[Value]], sums: Sums) -> None:
         for x in inputs[0]:
-            accumulate(sums, 0, 0, self.add_lane(k, sums[0][0], x, *k.take(I8, stream), 0))
+            accumulate(sums, 0, 0, x * k.take(I8, stream)[0] + sums[0][0])

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...language import FLOAT, INT, Op
 from ...language.values import type_of
-from .ranges import FULL, SHORT, Ranges
+from .ranges import FULL, SHORT, Range, Ranges
 
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "shl": "<<", "shr": ">>"}
 _OPERATORS |= {"and": "&", "or": "|", "xor": "^"}
@@ -53,7 +53,7 @@ def float_literal(number: float) -> str:
 
 def condition(relation: str, a: Expression, b: Expression) -> str:
     if relation[0] == "u":
-        return f"{a.cast('uint32_t')} {relation[1:]} {b.cast('uint32_t')}"
+        return f"{'!' * (relation == 'u>=')}{call('midge_below', a, b)}"
     return f"{a} {relation} {b}"
 
 
@@ -65,7 +65,7 @@ def displaced(address: Expression, offset: int) -> Expression:
 
 def expression(op: Op, args: list[Expression], ranges: Ranges) -> Expression:
     """For any operation with one result that does not touch memory."""
-    a, result = args[0], op.outs[0].type
+    a, source, result = args[0], type_of(*op.args), op.outs[0].type
     match op.name:
         case "copy":
             return a
@@ -82,7 +82,7 @@ def expression(op: Op, args: list[Expression], ranges: Ranges) -> Expression:
             return a.cast("float")
         case "truncate":
             return call("midge_truncate", a)
-        case "reinterpret" if (source := type_of(*op.args)) is result:
+        case "reinterpret" if source is result:
             return a
         case "reinterpret" if FLOAT in (source, result):
             return call("midge_bits" if source is FLOAT else "midge_float", a)
@@ -110,6 +110,8 @@ def _integer(op: Op, a: Expression, b: Expression, ranges: Ranges) -> Expression
     exact, (left, right) = ranges.unwrapped(op), (ranges[arg] for arg in op.args)
     if op.name == "ushr" or not exact.inside(FULL) or (op.name == "shl" and left.low < 0):
         return call(f"midge_{op.name}", a, b)
+    if op.name == "mul" and left.joined(right).inside(Range.of_bits(8)):
+        return call("midge_mul8", a, b)._replace(is_wide=False)
     if op.name in ("shl", "shr"):  # whose type is that of the left operand alone
         a = a if exact.inside(SHORT) and right.high < 16 else a.widened()
         return Expression(f"{a} {_OPERATORS[op.name]} {b}", True, a.is_wide)

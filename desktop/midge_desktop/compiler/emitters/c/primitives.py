@@ -85,6 +85,14 @@ MIDGE_INLINE int32_t midge_mul(uint32_t a, uint32_t b) { return (int32_t)(a * b)
 MIDGE_INLINE int32_t midge_shl(uint32_t a, uint8_t bits) { return (int32_t)(a << bits); }
 MIDGE_INLINE int32_t midge_ushr(uint32_t a, uint8_t bits) { return (int32_t)(a >> bits); }
 
+MIDGE_INLINE int_fast16_t midge_mul8(int_fast8_t a, int_fast8_t b) {
+    int_fast16_t product = a * b;
+#ifdef __AVR__
+    __asm__("" : "+r"(product)); /* or GCC widens one instruction into a call */
+#endif
+    return product;
+}
+MIDGE_INLINE int midge_below(uint32_t a, uint32_t b) { return a < b; }
 MIDGE_INLINE int32_t midge_clamp(int32_t a, int32_t low, int32_t high) {
     return a < low ? low : a > high ? high : a;
 }

@@ -6,11 +6,10 @@ from collections.abc import Mapping
 
 from ...language import ADDRESS, FLOAT, INT, RAM, ROM, Function, Op, Operand, Value, Var
 from ...language.passes import CONTROL, read_counts, tidy
-from ...targets import Target
-from ..helpers import helper_for
+from ..helpers.integers import leading_zeros
 from .expressions import Expression, call, condition, constant, displaced, expression
 from .primitives import C_TYPES
-from .ranges import SHORT, Ranges
+from .ranges import Range, Ranges
 
 _TYPES = {INT: "int32_t", FLOAT: "float", RAM: "midge_ram", ROM: "midge_rom"}
 _LETTERS = {INT: "n", FLOAT: "x", RAM: "p", ROM: "w"}
@@ -20,8 +19,8 @@ _LONGEST_OPERAND = 48  # characters; a longer expression gets a variable
 class Source:
     """Static functions, callees first. Functions with the same text are written once."""
 
-    def __init__(self, prefix: str, target: Target) -> None:
-        self.prefix, self.target = prefix, target
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
         self._names: dict[str, str] = {}  # by text, in which @ stands for the name
 
     def define(self, function: Function, names: Mapping[Value, str] = {}) -> str:
@@ -47,6 +46,8 @@ def _plain_maxima(ops: list[Op]) -> list[Op]:
 
 def _useful(ops: list[Op]) -> tuple[list[Op], set[Value]]:
     """The operations and values that lead to an effect. A C compiler warns of any other."""
+    while ops and ops[-1].outs and ops[-1].name != "call":
+        ops = ops[:-1]
     needed: set[Value] = set()
     count = -1
     while True:
@@ -70,6 +71,7 @@ class _Translator:
         self.variables: dict[Value, Expression] = {}
         self.waiting: dict[Value, tuple[Expression, set[Value]]] = {}  # with the vars it reads
         self.lines: list[str] = []
+        self.counters: list[str] = []  # of the open loops
         self.depth = 1
         parameters = [self._parameter(p, names.get(p), ops) for p in function.parameters]
         for parameter in function.parameters:
@@ -96,8 +98,8 @@ class _Translator:
         elif op.name == "local":
             self._line(f"uint64_t {(name := self._name('local'))}[{-(-op.detail // 8)}];")
             self._assign(op.outs[0], Expression(f"(midge_ram){name}"))
-        elif helper := helper_for(op, self.source.target):
-            self._call(op, helper, args)
+        elif op.name == "leading_zeros":
+            self._call(op, leading_zeros(), args)
         else:
             _check_spaces([op.outs[0]] * 2, op.args[-2:] if op.name == "select" else op.args[:1])
             out, result = op.outs[0], expression(op, args, self.ranges)
@@ -119,10 +121,10 @@ class _Translator:
         return f"{letter}{self.numbers[letter]}"
 
     def _declare(self, value: Value, name: str | None = None) -> str:
-        is_short = value.type is INT and self.ranges[value].inside(SHORT)
+        fits = [bits for bits in (8, 16) if self.ranges[value].inside(Range.of_bits(bits))]
         name = name or self._name(_LETTERS[value.type])
-        self.variables[value] = Expression(name, is_wide=not is_short)
-        return f"{'int_fast16_t' if is_short else _TYPES[value.type]} {name}"
+        self.variables[value] = Expression(name, is_wide=not fits)
+        return f"int_fast{fits[0]}_t {name}" if fits else f"{_TYPES[value.type]} {name}"
 
     def _parameter(self, value: Value, name: str | None, ops: list[Op]) -> str:
         """Of an integer that is only ever masked, the bytes under the mask are enough."""
@@ -151,8 +153,11 @@ class _Translator:
                 self._line(f"}} while ({condition(op.detail, *args)});")
             case "loop":
                 bits = next(n for n in (8, 16, 32) if self.ranges[op.args[0]].high < 1 << n)
-                i = f"i{self.depth}"
-                self._line(f"for (uint_fast{bits}_t {i} = {args[0].text}; {i}; --{i}) {{")
+                self.counters.append(self._name("i"))
+                self._line(f"uint_fast{bits}_t {self.counters[-1]} = {args[0].text};")
+                self._line("do {")
+            case "next":
+                self._line(f"}} while (--{self.counters.pop()});")
             case "return":
                 self._line(f"return {args[0].text};" if args else "return;")
             case _:
