@@ -167,7 +167,7 @@ class ADS1298(Source):
         self._kit: "list[Any]" = [0, state, capture.ring, capture.state] + bus
         self._command(_START)
         self._transfer(request, frame)  # clears a DRDY left from an earlier run
-        listen(self._drdy, self._on_ready, self._drdy.IRQ_FALLING)
+        self.soft = listen(self._drdy, self._on_ready, self._drdy.IRQ_FALLING)
         for _ in range(1000):
             sleep_ms(4)
             if state[_STAGE] == _DELIVERING:

@@ -40,6 +40,14 @@ _SMALL_INT = const(0x3FFFFFFF)
 _PATIENCE_MS = const(2000)
 
 
+class _Slices:
+    def __getitem__(self, chosen: slice) -> slice:
+        return chosen
+
+
+_ALL = _Slices()[:]  # made once, because older firmware allocates for each `[:]`
+
+
 class Source:
     """What Capture needs of a sensor. A frame is one value of each channel."""
 
@@ -52,6 +60,7 @@ class Source:
     typecode = "h"  # or "i"
     packet = 1  # frames in each Capture.put; a power of two
     backlog = 0  # frames that it can hold itself, and may deliver all at once
+    soft = False  # whether its handler waits for native code to return; known once started
     simulated = False
 
     def start(self, capture: "Capture") -> None:
@@ -67,7 +76,7 @@ class Source:
 class Capture:
     """Blocks of `hop` frames from a source, through a ring of at least `frames` frames.
 
-    By default the ring has room for a consumer that is late by a block, or by 50 ms if longer.
+    By default the ring has room for a consumer that is late by about a block, or 50 ms if longer.
     After a read, `gap` is the number of frames lost within the block or just before it, and bit n
     of `lead_off` says that channel n had an electrode off.
     """
@@ -75,9 +84,14 @@ class Capture:
     def __init__(self, source: Source, hop: int, frames: int = 0) -> None:
         if hop < 1:
             raise MidgeError("hop must be at least 1 frame")
-        packet = source.packet
-        frames = frames or hop + max(hop, source.rate // 20) + source.backlog
-        packets = max(frames, hop) // packet + 3
+        packet, late = source.packet, max(hop, source.rate // 20) + source.backlog
+        packets = max(frames or hop + late, hop) // packet + 3
+        # Where the ring is whole blocks, each is copied in one go, far quicker than by viper.
+        whole = hop >= 32 and not (hop % packet or frames % hop)
+        if whole:
+            packets = (
+                (packets * packet + hop - 1 - (0 if frames else hop // 16)) // hop * hop // packet
+            )
         self.source = source
         self.hop = hop
         self.gap = self.lead_off = 0
@@ -85,6 +99,8 @@ class Capture:
         self._channels = source.channels
         self._packet_values = packet * source.channels
         self.ring = _buffer(source.typecode, packets * self._packet_values)
+        ring, size = memoryview(self.ring), hop * source.channels
+        self._views = [ring[at : at + size] for at in range(0, len(ring) * whole, size)]
         self._copy = _copy_words if source.typecode == "i" else _copy_halves
         state = self.state = _buffer("i", _MARKS + packets)
         state[_SIZE], state[_PACKET_BITS] = packets * packet, len(bin(packet)) - 3
@@ -115,6 +131,18 @@ class Capture:
         """Frames lost since `start`, by the source or to a full ring, modulo 2**30."""
         return int(self.state[_LOST])
 
+    def interleave(self, model: "Any") -> None:
+        """Once started: if the source's handler is soft, have a compiled model pause for it."""
+        if self.source.soft:
+            from machine import freq
+
+            from midge.stepping import run_in_slices
+
+            hertz = freq()  # an STM32 gives the clocks of its buses too
+            hertz = hertz if isinstance(hertz, int) else hertz[0]
+            # A handler may be half a packet late, and a step's cycles are only an estimate.
+            run_in_slices(model, hertz // self.source.rate * self.source.packet // 4)
+
     def new_block(self) -> "array[int]":
         """A buffer for `read`: hop x channels counts, interleaved."""
         return _buffer(self.source.typecode, self.hop * self._channels)
@@ -138,9 +166,16 @@ class Capture:
 
     def read(self, block: "array[int]") -> bool:
         """Wait for the next block. True if no gap and no loose electrode touches it."""
-        self.wait(self.hop)
+        hop, state = self.hop, self.state
+        if self.waiting() < hop:
+            self.wait(hop)
+        if self._views and block is self._block and (number := _clean_block(state)) >= 0:
+            block[_ALL] = self._views[number]
+            state[_TAIL] = (number + 1) * hop % state[_SIZE]
+            self.gap = self.lead_off = 0
+            return True
         filled = gap = lead_off = 0
-        while filled < self.hop:
+        while filled < hop:
             filled += self.read_run(block, filled)
             gap += self.gap
             lead_off |= self.lead_off
@@ -187,12 +222,14 @@ def _buffer(typecode: str, count: int) -> "array[int]":
     return array(typecode, range(count))
 
 
-def listen(pin: "Any", handler: "Any", trigger: int) -> None:
-    """Attach a hard handler where the port has them, and a soft one on ESP32."""
+def listen(pin: "Any", handler: "Any", trigger: int) -> bool:
+    """Attach a hard handler where the port has them. On ESP32 it is soft, and this gives True."""
     try:
         pin.irq(handler, trigger, hard=True)
     except TypeError:
         pin.irq(handler, trigger)
+        return True
+    return False
 
 
 def _fits(block: "Any", typecode: str, count: int) -> bool:
@@ -267,6 +304,19 @@ def _measure_run(state: ptr32, wanted: int) -> int:
             end = slot << bits
         slot += 1
     return end - tail
+
+
+@micropython.viper  # type: ignore[untyped-decorator]
+def _clean_block(state: ptr32) -> int:
+    """The number of the ring's block that starts at the tail and has no mark, or -1."""
+    marks = state[_TAIL] % state[_HOP]
+    slot = _MARKS + (state[_TAIL] >> state[_PACKET_BITS])
+    end = slot + (state[_HOP] >> state[_PACKET_BITS])
+    if not marks:
+        while slot < end:
+            marks |= state[slot]
+            slot += 1
+    return -1 if marks else state[_TAIL] // state[_HOP]
 
 
 # Viper keeps its first three variables in registers, and `while` is quicker there than `for`.

@@ -187,7 +187,7 @@ class IIS3DWB(Source):
             raise MidgeError("the IIS3DWB's INT1 stays low: check that wire, or pass int1=None")
         self._capture = capture
         if self._int1:
-            listen(self._int1, self._drain, self._int1.IRQ_RISING)
+            self.soft = listen(self._int1, self._drain, self._int1.IRQ_RISING)
         self.poll()
 
     def poll(self) -> None:

@@ -25,6 +25,8 @@ class Sampler(Source):
     samples that fall due during a long stretch of native code are lost and counted.
     """
 
+    soft = True
+
     def __init__(
         self,
         timer: "Any",

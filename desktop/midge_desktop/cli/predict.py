@@ -13,10 +13,12 @@ import pandas as pd
 from midge import MidgeError
 from midge.model import Model
 from midge_desktop import formats
-from midge_desktop.cli import common
+from midge_desktop.cli import common, signals
 from midge_desktop.data.cells import is_number
 from midge_desktop.data.dataset import Array, column_names
 from midge_desktop.files import check_output, replacing
+from midge_desktop.sensing import replay
+from midge_desktop.sensing.windowing import find_recordings
 from midge_desktop.text import printable
 from midge_desktop.training import evaluation
 
@@ -32,6 +34,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--on", default="numpy", metavar="numpy|host|TARGET|PORT", help="where the model runs")
     add("--every-step", action="store_true", help="for sequences, not only the last step's output")
     add("--json", action="store_true", help="report as JSON")
+    signals.add_rule_options(parser)
     common.add_data_options(parser)
 
 
@@ -41,6 +44,11 @@ def run(args: Namespace) -> None:
         if args.output.suffix.lower() not in (".npy", ".csv"):
             raise MidgeError(f"cannot write {args.output}: end its name in .npy or .csv")
     model = formats.load(args.model)
+    if find_recordings(args.input):
+        _write(args, model, _replayed(args, model))
+        return
+    if signals.rule_changes(args):
+        raise MidgeError("the decision rule is for recordings: leave its options out")
     data = common.read_data(args.input, args, model, labelled=False)
     outputs = _run_on(args.on, model, evaluation.to_model_input(model, data.x))
     names = data.names
@@ -50,12 +58,40 @@ def run(args: Namespace) -> None:
     elif model.has_state and (data.is_stream or data.lengths is not None or not wants_array):
         outputs = outputs[data.real_steps]  # a row for each step
         names = None if names is None else names.repeat(data.real_steps.sum(axis=1))
-    if wants_array:
+    if not wants_array:
+        outputs = evaluation.to_real_output(model, outputs)
+    _write(args, model, _columns(model, outputs, names))
+
+
+def _replayed(args: Namespace, model: Model) -> dict[str, Array]:
+    """A row for each decision, with the top class of its window beside what the rule made of it."""
+    parts = []
+    for name, made in signals.read_recordings([args.input], args).items():
+        found = replay(
+            model, made, run=lambda own, x: _run_on(args.on, own, x), **signals.rule_changes(args)
+        )
+        parts.append(
+            {
+                "file": np.full(len(found), name, object),
+                "take": found.take + 1,
+                "seconds": found.frame / made.sensor.rate,
+                "decision": found.label,
+                **(
+                    {"speed": found.speed} if "levels" in model.settings.get("decision", {}) else {}
+                ),
+                **_columns(model, found.scores, None),
+            }
+        )
+    if not any(len(part["take"]) for part in parts):
+        raise MidgeError(f"{args.input} holds no whole window without a gap: record longer takes")
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _write(args: Namespace, model: Model, columns: dict[str, Array]) -> None:
+    if args.output and args.output.suffix.lower() == ".npy":
         with replacing(args.output) as partial, partial.open("wb") as file:
-            np.save(file, outputs)
-        return
-    columns = _columns(model, evaluation.to_real_output(model, outputs), names)
-    if args.output:
+            np.save(file, columns["outputs"])
+    elif args.output:
         with replacing(args.output) as partial:
             _as_table(model, columns).to_csv(partial, index=False, float_format="%.6g")
     elif args.json:
@@ -90,10 +126,9 @@ def _as_table(model: Model, columns: dict[str, Array]) -> pd.DataFrame:
     if len(titles) != count:
         titles = [f"output {index}" for index in range(count)]
     table = pd.DataFrame(outputs, columns=[_as_plain_text(title) for title in titles])
-    for name in ("label", "file"):
-        if name in columns:
-            texts = pd.Categorical(columns[name]).map(_as_plain_text)
-            table.insert(0, name, texts, allow_duplicates=True)
+    for place, (name, values) in enumerate(list(columns.items())[:-1]):
+        cells = values if values.dtype.kind in "if" else pd.Categorical(values).map(_as_plain_text)
+        table.insert(place, name, cells, allow_duplicates=True)
     return table
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from midge.model import Model
 from midge_desktop import formats
-from midge_desktop.cli import common, training_options
+from midge_desktop.cli import common, signals, training_options
 from midge_desktop.pruning import count_units, prune
 from midge_desktop.text import format_table
 from midge_desktop.training import evaluate
@@ -32,18 +32,21 @@ def run(args: Namespace) -> None:
     formats.output_format(args.output)
     common.check_new_output(args.output, args.force, *filter(None, (args.model, args.data)))
     original = formats.load(args.model)
+    front, original = signals.split_for(args.data, original) if args.data else (None, original)
     training = held_out = None
     if args.data:
         training_options.recall_training(args, original)
-        data = common.read_data(args.data, args, original)
+        data = signals.read_data(args.data, args, front, original)
         training, held_out = training_options.split_for_validation(data, args)
     model = prune(original, training, count=args.count, fraction=args.fraction)
     stages, interrupted = {"before": original, "pruned": model}, False
     if training:
         stages["retrained"] = model = model.copy()
-        history, held_out = training_options.train(model, training, held_out, args, is_new=False)
+        history, held_out = training_options.train(
+            model, training, held_out, args, is_new=False, front=front
+        )
         interrupted = history.stopped == "interrupted"
-    formats.save(model, args.output)
+    common.tell(*formats.save(signals.joined(front, model), args.output))
     report = {name: _measure(stage, held_out or training) for name, stage in stages.items()}
     if args.json:
         common.print_json(report)

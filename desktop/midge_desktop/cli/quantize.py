@@ -8,7 +8,7 @@ from typing import Any
 from midge import MidgeError
 from midge.model import Model
 from midge_desktop import formats
-from midge_desktop.cli import common
+from midge_desktop.cli import common, signals
 from midge_desktop.data import Dataset
 from midge_desktop.quantization import full_integer, report, weights
 from midge_desktop.text import format_table
@@ -57,18 +57,23 @@ def run(args: Namespace) -> None:
     if not (args.weights_only or args.data):
         raise MidgeError("int8 arithmetic needs DATA to measure ranges on: or give --weights-only")
     model = formats.load(args.model)
-    test = _read_test_data(paths[-1], args, model) if paths else None
+    front, model = signals.split_for(paths[0], model) if paths else (None, model)
+    if front and args.int8_ends:
+        raise MidgeError("a front end and a decision rule work in float: drop --int8-ends")
+    test = _read_test_data(paths[-1], args, front, model) if paths else None
     if args.weights_only:
         conversion = weights.convert_weights(model, args.float_layers)
     else:
-        data = common.read_data(args.data, args, model, labelled=False) if args.test else test
+        data = signals.read_data(args.data, args, front, model, False) if args.test else test
         options = args.float_layers, args.int8_ends, args.outliers
         conversion = full_integer.convert(model, data, *options)
     layers = report.layer_errors(conversion, test)
+    for layer in layers:
+        layer["index"] += len(front.layers) if front else 0
     score = None if test is None else report.score(model, conversion.model, test)
     accepted = score is None or score.lost <= args.margin
     if accepted:
-        formats.save(conversion.model, args.output)
+        formats.save(signals.joined(front, conversion.model), args.output)
     before, after = _weight_bytes(model), _weight_bytes(conversion.model)
     if args.json:
         summary = {"written": accepted, "margin": args.margin, "score": score and asdict(score)}
@@ -95,14 +100,14 @@ def _remedy(args: Namespace, score: report.Score) -> str:
     return "try --float-layers, --outliers or --weights-only"
 
 
-def _read_test_data(path: Path, args: Namespace, model: Model) -> Dataset:
+def _read_test_data(path: Path, args: Namespace, front: Model | None, model: Model) -> Dataset:
     """With its labels if it has any that suit the model."""
     try:
-        return common.read_data(path, args, model)
+        return signals.read_data(path, args, front, model)
     except MidgeError as error:
         if args.label or args.outputs:
             raise
-        data = common.read_data(path, args, model, labelled=False)
+        data = signals.read_data(path, args, front, model, labelled=False)
         common.tell(f"going on without labels ({error})")
         return data
 

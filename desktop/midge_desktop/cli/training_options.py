@@ -9,7 +9,7 @@ import numpy as np
 from midge import MidgeError
 from midge.model import Model
 from midge.optimizers import SGD, Adam
-from midge_desktop.cli import common
+from midge_desktop.cli import common, signals
 from midge_desktop.data import Dataset
 from midge_desktop.data.splitting import hold_out
 from midge_desktop.training import History, fit
@@ -86,12 +86,17 @@ def fit_options(args: Namespace, samples: int, has_state: bool) -> dict[str, Any
 
 
 def train(
-    model: Model, training: Dataset, held_out: Dataset | None, args: Namespace, is_new: bool
+    model: Model,
+    training: Dataset,
+    held_out: Dataset | None,
+    args: Namespace,
+    is_new: bool,
+    front: Model | None = None,
 ) -> tuple[History, Dataset | None]:
-    """Return the history, and the data that was validated on."""
+    """Return the history, and the data that was validated on. `model` reads `front`'s features."""
     share = validation_share(args)
     if share is None:
-        held_out = common.read_data(Path(args.validation), args, model)
+        held_out = signals.read_data(Path(args.validation), args, front, model)
     options = fit_options(args, len(training), model.has_state)
     if not is_new and args.learning_rate is None:
         options["learning_rate"] = options["optimizer"].learning_rate / _GENTLER

@@ -24,6 +24,7 @@ class Buffer:
 
     size: int
     persistent: bool = False
+    name: str = ""  # if board code shares it; then it is no state, and "reset" leaves it
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,7 @@ class Dataset:
     layout: dict[str, Any] = field(default_factory=dict)  # for model.settings["data"]
     notes: list[str] = field(default_factory=list)  # the reader's choices, to tell the user
     names: Array | None = None  # (N,) the file that each sample came from
+    spans: Array | None = None  # (N, 2) where windows start and end in time, if they may overlap
     is_stream: bool = False  # whether the file was plain rows, taken as one long sequence
 
     def __len__(self) -> int:
@@ -92,7 +93,7 @@ class Dataset:
 
     def take(self, indices: Array | slice) -> Self:
         per_sample = {
-            name: getattr(self, name) for name in ("x", "y", "groups", "lengths", "names")
+            name: getattr(self, name) for name in ("x", "y", "groups", "lengths", "names", "spans")
         }
         return replace(self, **{k: v[indices] for k, v in per_sample.items() if v is not None})
 

@@ -12,14 +12,23 @@ from midge_desktop.data.assembly import assemble
 from midge_desktop.data.columns import table_samples
 from midge_desktop.data.dataset import Dataset, Options, Request, Samples
 from midge_desktop.data.errors import naming
+from midge_desktop.recording import is_recording
 
 
 def _read_sheet(path: Path, request: Request) -> Samples:
     return table_samples(sheets.read_table(path, request.options), request)
 
 
+def _refuse_recording(path: Path, request: Request) -> Samples:
+    raise MidgeError(
+        "a recording has no samples until a front end cuts it into windows: give it to `midge "
+        "train`, which splits it by itself, or to midge_desktop.sensing.windows"
+    )
+
+
 # The first that accepts a path reads it. What none accepts is taken for a text table.
 _READERS: list[tuple[Callable[[Path], object], Callable[[Path, Request], Samples]]] = [
+    (is_recording, _refuse_recording),
     (
         lambda path: path.is_dir() or path.suffix.lower() in folders.MEDIA_SUFFIXES,
         folders.read_folder,

@@ -1,6 +1,7 @@
 """Random splits that keep the classes in proportion and each group on one side."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from midge import MidgeError
 from midge_desktop.data.dataset import Array, Dataset
 
 _FEWEST_TO_VALIDATE = 5  # with fewer samples, chance would pick the best epoch
+_FEWEST_GROUPS = 3  # with fewer, holding out a whole one would cost half the data
 
 
 def split(data: Dataset, fractions: Sequence[float], seed: int = 0) -> list[Array]:
@@ -29,7 +31,10 @@ def hold_out(data: Dataset, fraction: float, seed: int = 0) -> tuple[Dataset, Da
     """The training part, and the validation part if there are samples enough for one."""
     if not fraction:
         return data, None
-    training, held_out = split(data, [1 - fraction, fraction], seed)
+    if data.spans is None:
+        training, held_out = split(data, [1 - fraction, fraction], seed)
+    else:
+        training, held_out = _split_windows(data, data.spans, fraction, seed)
     if len(held_out) < _FEWEST_TO_VALIDATE:
         return data, None
     return data.take(training), data.take(held_out)
@@ -48,6 +53,35 @@ def folds(data: Dataset, count: int, seed: int = 0) -> list[Array]:
     else:
         fold_of = _by_group(data.groups, _strata(data), shares, rng, first_has_every_class=False)
     return [np.flatnonzero(fold_of == fold) for fold in range(count)]
+
+
+def _split_windows(data: Dataset, spans: Array, fraction: float, seed: int) -> list[Array]:
+    """Hold out whole people or machines, else each class's last takes, else its last stretch.
+
+    The windows are in order of time. Those that overlap the held-out ones are left out.
+    """
+    if not 0 < fraction < 1:
+        raise MidgeError("the share to validate on must lie between 0 and 1")
+    strata = _strata(data)
+    groups = np.zeros(len(data)) if data.groups is None else data.groups
+    group_count = len(set(groups.tolist()))
+    mixes_classes = len(set(zip(groups.tolist(), strata.tolist(), strict=True))) > group_count
+    if mixes_classes and group_count >= _FEWEST_GROUPS:
+        with suppress(MidgeError):  # as when each machine has a fault of its own
+            return split(data, [1 - fraction, fraction], seed)
+    training, held_out = [], []
+    for stratum in np.unique(strata):
+        own = np.flatnonzero(strata == stratum)
+        takes = list(dict.fromkeys(groups[own].tolist()))
+        if len(takes) >= _FEWEST_GROUPS:
+            count = int(np.clip(round(fraction * len(takes)), 1, len(takes) - 1))
+            late = own[np.isin(groups[own], takes[-count:])]
+        else:
+            late = own[-max(round(fraction * len(own)), 1) :]
+        early = own[spans[own, 1] <= spans[late[0], 0]]
+        training.append(early if len(early) else own)
+        held_out.append(late if len(early) else early)
+    return [np.concatenate(training), np.concatenate(held_out)]
 
 
 def _strata(data: Dataset) -> Array:

@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,6 +69,16 @@ class Take:
     sensor: Sensor
     counts: NDArray[np.signedinteger]  # (frames, channels), with nothing in place of lost frames
     runs: NDArray[np.int64]  # rows of (first frame, frames lost before it or PAUSE, lead-off bits)
+
+    @classmethod
+    def of(cls, label: str, sensor: Sensor, counts: NDArray[np.number]) -> Self:
+        """One gap-free stretch of (frames, channels) counts from elsewhere, rounded."""
+        whole, limits = np.rint(counts), np.iinfo(np.dtype(sensor.typecode))
+        if whole.shape[1:] != (sensor.channels,) or not whole.size:
+            raise MidgeError(f"counts must be (frames, {sensor.channels}), not {whole.shape}")
+        if not limits.min <= whole.min() <= whole.max() <= limits.max:
+            raise MidgeError(f"the counts do not fit typecode {sensor.typecode}: raise the scale")
+        return cls(label, sensor, whole.astype(sensor.typecode), np.zeros((1, 3), np.int64))
 
     @property
     def lost(self) -> int:

@@ -16,6 +16,10 @@ def idle() -> None:
     board.idle()
 
 
+def freq() -> int:
+    return 160_000_000
+
+
 class Pin:
     """Any name or number makes a pin, and the same one gives the same pin."""
 

@@ -1,0 +1,220 @@
+"""For each kind of signal, the front end, the network and the decision rule that suit it."""
+
+import json
+from binascii import crc32
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from midge import MidgeError
+from midge.filter_design import band_pass, high_pass, notch
+from midge.layers.base import Layer
+from midge.model import Model
+from midge.signals.emg import EMGFeatures
+from midge.signals.filters import Biquad, Decimate, Frame
+from midge.signals.gauges import Baseline, Effort
+from midge.signals.spectra import LogMel
+from midge.signals.statistics import Standardize, WindowStatistics
+from midge.signals.vibration import VibrationFingerprint
+from midge_desktop.data.dataset import Dataset
+from midge_desktop.recording import Sensor
+from midge_desktop.sensing.windowing import Recordings, check_sensor, commissioned, describe
+from midge_desktop.training import front_ends
+from midge_desktop.training.networks import default_layers
+
+MAINS = 50, 60  # Hz
+_BY_SENSOR = {"ads1298": "emg", "iis3dwb": "vibration", "microphone": "sound"}
+_RESTING = (
+    *("rest", "relax", "relaxed", "neutral", "healthy", "normal", "good", "ok"),
+    *("idle", "still", "silence", "background", "noise", "none", "other"),
+)
+_NOISE_VOLTS = 1e-6  # about an amplifier's own, so that amplitudes below it count for little
+_VIBRATION_RATE = 6400  # the least that holds the fingerprint's bands
+_FEWEST_SNAPSHOTS = 8  # or else they are made shorter, so that some differ from the baseline
+
+Design = tuple[int, list[Layer], dict[str, Any]]  # the frames of a hop, the front end, the rule
+
+
+@dataclass(frozen=True)
+class _Brief:
+    sensor: Sensor
+    recordings: Recordings
+    mains: Sequence[float]
+
+
+def _emg(brief: _Brief) -> Design:
+    """Log amplitudes and the correlations of neighbouring channels, over 200 ms every 50 ms."""
+    sensor, rate = brief.sensor, brief.sensor.rate
+    _require_rate(sensor, 100, "emg")
+    hop = round(rate / 20)
+    sections = band_pass(20, 450, rate) if rate >= 1000 else high_pass(20, rate)
+    for frequency in brief.mains:
+        sections += notch(frequency, rate) if frequency < rate / 2 else []
+    floor = max(_NOISE_VOLTS / sensor.scale, 1.0) if sensor.unit == "V" else 1.0
+    several = sensor.channels > 1
+    features = EMGFeatures(4 * hop, floor=floor, counts=not several, correlation=several)
+    return (
+        hop,
+        [Biquad(sections), features, Effort(sensor.channels)],
+        {"confidence": 0.8, "vote": 5},
+    )
+
+
+def _vibration(brief: _Brief) -> Design:
+    """The fingerprint of up to 5 s, beside its change since the machine was commissioned."""
+    _require_rate(brief.sensor, _VIBRATION_RATE, "vibration")
+    factor, size = brief.sensor.rate // _VIBRATION_RATE, 4096
+    frames = next(
+        frames
+        for frames in (8, 4, 2, 1)
+        if frames == 1 or _fewest(brief.recordings, frames * size * factor) >= _FEWEST_SNAPSHOTS
+    )
+    layers: list[Layer] = [Decimate(factor)] if factor > 1 else []
+    layers += [VibrationFingerprint(brief.sensor.rate / factor, size, frames), Baseline()]
+    return 128 * factor, layers, {"debounce": 3, "snapshots": True}
+
+
+def _sound(brief: _Brief) -> Design:
+    """A log-mel picture of the last second, every 100 ms."""
+    _require_rate(brief.sensor, 2000, "sound")
+    mel = log_mel(brief.sensor.rate, stream=True, floor=1e-6 / brief.sensor.scale**2)
+    return 5 * mel.hop, [mel, Frame(49), Standardize()], {"confidence": 0.8, "vote": 3}
+
+
+def _motion(brief: _Brief) -> Design:
+    """Statistics of the last second, every 250 ms."""
+    hop = max(round(brief.sensor.rate / 4), 1)
+    statistics = WindowStatistics(4 * hop, ("mean", "std", "min", "max", "skewness"))
+    return hop, [statistics], {"confidence": 0.6, "vote": 3}
+
+
+PRESETS: dict[str, Callable[[_Brief], Design]] = {
+    "emg": _emg,
+    "vibration": _vibration,
+    "sound": _sound,
+    "motion": _motion,
+}
+
+
+def log_mel(rate: int, **options: Any) -> LogMel:
+    """20 bands up to 8 kHz, from frames of about 32 ms every 20 ms."""
+    size = 2 ** int(np.clip(np.round(np.log2(0.032 * rate)), 6, 12))
+    return LogMel(rate, size, min(round(rate / 50), size), high=min(rate / 2, 8000), **options)
+
+
+def clip_front_end(data: Dataset) -> Model | None:
+    """Log-mel for sound files, unless they are too short or too slow to be sound."""
+    rate, shape = data.layout.get("sample_rate", 0), data.x.shape[1:]
+    if "clip" not in data.layout or rate < 2000 or shape[0] < rate / 5:
+        return None
+    return Model(shape, [log_mel(rate), Standardize()])
+
+
+def front_end(
+    recordings: Recordings,
+    preset: str | None = None,
+    *,
+    rest: str | None = None,
+    mains: Sequence[float] = MAINS,
+) -> Model:
+    """The preset's front end, with the sensor and the decision rule in its settings.
+
+    `preset` defaults to the sensor's. `rest` is the label that means no movement or no fault.
+    """
+    sensor = next(iter(recordings.values())).sensor
+    preset = preset or _BY_SENSOR.get(sensor.name, "motion")
+    if preset not in PRESETS:
+        raise MidgeError(f"there is no preset {preset!r}: use {', '.join(PRESETS)}")
+    labels = sorted({label for made in recordings.values() for label in made.labels})
+    rest = _resting_label(labels, rest, preset)
+    hop, layers, rule = PRESETS[preset](_Brief(sensor, recordings, mains))
+    settings = {"preset": preset, "sensor": describe(sensor), "decision": {"rest": rest} | rule}
+    front = Model((hop, sensor.channels), layers, settings=settings)
+    for name, made in recordings.items():
+        check_sensor(front, made.sensor, name)
+    if isinstance(last := front.layers[-1], Baseline):
+        _set_usual_baseline(front, last, recordings)
+    # What a board measures stays valid for as long as features keep their meaning.
+    meaning = [describe(sensor), *(_meaning(layer) for layer in front.layers)]
+    meaning += labels if isinstance(last, Effort) else []
+    front.settings["decision"]["key"] = crc32(json.dumps(meaning).encode()) >> 2
+    return front
+
+
+def hidden_layers(front: Model, data: Dataset) -> str:
+    """In the language of `--layers`."""
+    return "32, 16" if front.settings.get("preset") == "vibration" else default_layers(data)
+
+
+def assemble(front: Model, network: Model, data: Dataset | None = None) -> Model:
+    """The whole model. Given the training windows, speeds are scaled to their efforts."""
+    if network.has_state:
+        raise MidgeError(
+            "a preset's front end gives whole windows, which a recurrent layer cannot take: "
+            "use other --layers, or build the model in Python (see docs/signals.md)"
+        )
+    model = front_ends.join(front, network)
+    model.settings = json.loads(json.dumps(front.settings | network.settings))
+    if data is not None and isinstance(effort := front.layers[-1], Effort):
+        levels, rule = effort.levels(data.x), model.settings.setdefault("decision", {})
+        known = rule.get("levels") or [0] * len(model.labels or ())
+        rule["levels"] = [
+            int(levels[data.y == index].mean()) if np.any(data.y == index) else level
+            for index, level in enumerate(known)
+        ]
+    return model
+
+
+def _resting_label(labels: list[str], given: str | None, preset: str) -> str:
+    if given is not None:
+        if given not in labels:
+            raise MidgeError(f"--rest {given!r} is not one of the labels: {', '.join(labels)}")
+        return given
+    by_word = {label.casefold(): label for label in labels}
+    if found := [by_word[word] for word in _RESTING if word in by_word]:
+        return found[0]
+    if preset in ("emg", "vibration"):  # a hand would move at rest, a healthy machine raise alarms
+        meaning = "no movement" if preset == "emg" else "a healthy machine"
+        raise MidgeError(
+            f"which of {', '.join(labels)} means {meaning}? Give --rest LABEL, or record one"
+        )
+    return "rest"
+
+
+def _set_usual_baseline(front: Model, layer: Baseline, recordings: Recordings) -> None:
+    own = {name: commissioned(front, made) for name, made in recordings.items()}
+    for name, model in own.items():
+        if model is front:
+            raise MidgeError(
+                f"{name} has no whole snapshot of {front.settings['decision']['rest']!r} to take "
+                "as its baseline: record that machine while it is healthy"
+            )
+    baselines = [model.layers[-1].weights["baseline"] for model in own.values()]
+    layer.weights["baseline"][:] = np.mean(baselines, axis=0)
+
+
+def _meaning(layer: Layer) -> Any:
+    config = layer.config()
+    if isinstance(layer, VibrationFingerprint):
+        del config["frames"]  # more of them only steady the same features
+    return layer.type_name, config
+
+
+def _fewest(recordings: Recordings, frames: int) -> int:
+    """The least number of whole snapshots that any machine has of any of its labels."""
+    counts: Counter[tuple[str, str]] = Counter()
+    for name, made in recordings.items():
+        for stretch in made.stretches():
+            counts[name, stretch.label] += len(stretch.counts) // frames
+    return min(counts.values(), default=0)
+
+
+def _require_rate(sensor: Sensor, least: int, preset: str) -> None:
+    if sensor.rate < least:
+        raise MidgeError(
+            f"the {preset} preset needs at least {least} frames a second, and the recording has "
+            f"{sensor.rate}: use --preset motion"
+        )

@@ -1,0 +1,152 @@
+"""A signal through a model and its rule, giving the decisions that a board would."""
+
+import struct
+from array import array
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from midge import MidgeError
+from midge.decisions import Decider
+from midge.model import Model
+from midge.signals.gauges import Effort
+from midge_desktop.data.dataset import Array
+from midge_desktop.recording import Recording
+from midge_desktop.sensing.windowing import Recordings, check_sensor, commissioned, snapshots
+
+Run = Callable[[Model, Array], Array]  # as `Model.predict_batch`
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """An entry for each decision. While a window fills there is none, and a decoder says rest."""
+
+    labels: list[str]
+    index: Array  # in `labels`
+    speed: Array  # 0 to 100
+    scores: Array  # the model's outputs, (N, outputs)
+    take: Array  # index in Recording.takes; 0 for an array
+    frame: Array  # where the window ends, among the frames that its take holds
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @property
+    def label(self) -> Array:
+        return np.array(self.labels, object)[self.index]
+
+
+def replay(
+    model: Model, source: Recording | Array, *, run: Run = Model.predict_batch, **changes: Any
+) -> Decisions:
+    """Decide on a recording, or on one gap-free array: (frames, channels), or the model's steps.
+
+    Each take starts afresh, and so does a decoder at each gap and loose electrode. A monitor
+    takes its baseline from a recording's healthy takes. Keywords change the rule.
+    """
+    if isinstance(source, Recording):
+        check_sensor(model, source.sensor, "this")
+        model = commissioned(model, source)
+    decider = Decider(model.copy(), **changes)
+    separate = bool(decider.rule.get("snapshots"))
+    hop = model.input_shape[0] if len(model.input_shape) == 2 else 1
+    places, sequences = [], []
+    for take, start, signal in _stretches(model, source):
+        if separate:
+            sequences += list(found := snapshots(model, signal))
+            places += [(take, start + n * model.warm_up * hop) for n in range(len(found))]
+        elif len(calls := _calls(model, signal, hop)) >= model.warm_up:
+            sequences.append(calls)
+            places.append((take, start))
+    scores, levels = _outputs(model, sequences, run), _levels(model, sequences)
+    rows, kept = [], []
+    for number, (take, start) in enumerate(places):
+        if not (separate and number and take == places[number - 1][0]):
+            decider.reset()
+        for call in range(model.warm_up - 1, len(sequences[number]), model.period):
+            kept.append(scores[number][call])
+            decider.scores[:] = array("f", kept[-1].tobytes())
+            if levels:
+                struct.pack_into("<i", decider.effort, 0, int(levels[number][call]))
+            rows.append((decider.judge(), decider.speed, take, start + (call + 1) * hop))
+    index, speed, takes, frame = np.array(rows, int).reshape(-1, 4).T
+    outputs = np.array(kept, np.float32).reshape(-1, *model.output_shape)
+    return Decisions(decider.labels, index, speed, outputs, takes, frame)
+
+
+@dataclass(frozen=True)
+class Score:
+    """Shares of the decisions, or None where there were none to judge."""
+
+    count: int
+    right: float | None  # of those during a movement or a fault
+    wrong: float | None  # likewise; the others said rest
+    during_rest: float | None  # of those at rest: the share that said something else
+
+    def __str__(self) -> str:
+        shares = {"right": self.right, "wrong": self.wrong, "false during rest": self.during_rest}
+        parts = [f"{share:.1%} {name}" for name, share in shares.items() if share is not None]
+        return ", ".join([f"{self.count:,} decisions by the rule", *parts])
+
+
+def score_decisions(model: Model, recordings: Recordings) -> Score:
+    """Replay labelled recordings, and compare each decision with its take's label."""
+    said_parts, true_parts = [], []
+    for made in recordings.values():
+        decisions = replay(model, made)
+        said_parts.append(decisions.label)
+        true_parts.append(np.array([take.label for take in made.takes], object)[decisions.take])
+    said, true = np.concatenate(said_parts), np.concatenate(true_parts)
+    rest = Decider(model.copy()).label
+    active, acted = true != rest, said != rest
+    shares = (said == true)[active], (acted & (said != true))[active], acted[~active]
+    return Score(len(said), *(float(share.mean()) if share.size else None for share in shares))
+
+
+def _stretches(model: Model, source: Recording | Array) -> Iterator[tuple[int, int, Array]]:
+    """Each one's take, first frame and signal."""
+    if not isinstance(source, Recording):
+        signal = np.asarray(source)
+        wanted = model.input_shape[1:] if len(model.input_shape) == 2 else model.input_shape
+        signal = signal[:, None] if signal.ndim == 1 else signal
+        if signal.shape[1:] != wanted:
+            raise MidgeError(f"the signal must be (frames, {wanted}), not {signal.shape}")
+        yield 0, 0, signal
+        return
+    for number, take in enumerate(source.takes):
+        for start, (counts, _, lead_off) in zip(take.runs[:, 0], take.pieces(), strict=True):
+            if not lead_off:
+                yield number, int(start), counts
+
+
+def _calls(model: Model, signal: Array, hop: int) -> Array:
+    return signal[: len(signal) // hop * hop].reshape(-1, *model.input_shape)
+
+
+def _levels(model: Model, sequences: list[Array]) -> list[Array]:
+    for layer in model.layers:
+        if isinstance(layer, Effort):
+            front = Model(model.input_shape, model.layers[: layer.index + 1])
+            return [layer.levels(x) for x in _outputs(front, sequences, Model.predict_batch)]
+    return []
+
+
+def _outputs(model: Model, sequences: list[Array], run: Run) -> list[Array]:
+    """Every call's output. Sequences within a factor of two in length are padded to one batch."""
+    if not sequences:
+        return []
+    if not model.has_state:
+        ends = np.cumsum([len(sequence) for sequence in sequences])[:-1]
+        return np.split(run(model, np.concatenate(sequences, dtype=np.float32)), ends)
+    outputs: dict[int, Array] = {}
+    by_length = sorted(range(len(sequences)), key=lambda number: len(sequences[number]))
+    for _, group in groupby(by_length, lambda number: len(sequences[number]).bit_length()):
+        numbers = list(group)
+        x = np.zeros((len(numbers), *sequences[numbers[-1]].shape), np.float32)
+        for row, number in zip(x, numbers, strict=True):
+            row[: len(sequences[number])] = sequences[number]
+        outputs |= dict(zip(numbers, run(model, x), strict=True))
+    return [outputs[number][: len(sequence)] for number, sequence in enumerate(sequences)]

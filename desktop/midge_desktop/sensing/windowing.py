@@ -1,0 +1,150 @@
+"""Recordings as a front end sees them: the features of every window that no gap touches."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from midge import MidgeError
+from midge.model import Model
+from midge.signals.gauges import Baseline
+from midge_desktop import recording
+from midge_desktop.data.dataset import Array, Dataset, Options, Request
+from midge_desktop.data.targets import encode_targets
+from midge_desktop.progress import progress_bar
+from midge_desktop.recording import Recording, Sensor
+from midge_desktop.training import front_ends
+
+Recordings = Mapping[str, Recording]  # by the name of the person or machine
+
+COMMISSIONING = 4  # snapshots
+_SHIFTS = 4  # windows that start within one period, where that is longer than a hop
+
+
+def find_recordings(path: Path) -> list[Path]:
+    """The path itself if it is a recording, or else those in this folder."""
+    if recording.is_recording(path):
+        return [path]
+    folders = sorted(path.iterdir()) if path.is_dir() else []
+    visible = (folder for folder in folders if not folder.name.startswith((".", "__MACOSX")))
+    return [folder for folder in visible if folder.is_dir() and recording.is_recording(folder)]
+
+
+def read_recordings(*paths: str | Path) -> dict[str, Recording]:
+    """Each path is a recording, or a folder of them: one for each person or machine."""
+    found = {
+        folder.resolve(): folder
+        for path in map(Path, paths)
+        for folder in find_recordings(path) or [path]
+    }
+    names = [folder.name for folder in found]
+    if len(set(names)) < len(names):
+        names = [str(folder) for folder in found.values()]
+    return dict(zip(names, map(recording.read, found.values()), strict=True))
+
+
+def describe(sensor: Sensor) -> dict[str, Any]:
+    """For settings["sensor"]: what a board's sensor must match."""
+    return {name: getattr(sensor, name) for name in ("name", "channels", "rate", "scale")}
+
+
+def check_sensor(model: Model, sensor: Sensor, name: str) -> None:
+    for key, wanted in model.settings.get("sensor", {"channels": model.input_shape[-1]}).items():
+        if getattr(sensor, key) != wanted:
+            raise MidgeError(
+                f"{name} was recorded with {key} {getattr(sensor, key)!r}, and the model is for "
+                f"{wanted!r}: record with the same sensor settings, or train a model of its own"
+            )
+
+
+def split(model: Model) -> tuple[Model, Model]:
+    """The front end with the model's settings, and the network that reads its features."""
+    front, network = front_ends.split(model)
+    if front is None or len(model.input_shape) != 2 or network.has_state:
+        raise MidgeError(
+            "this model does not take recordings: it needs a front end that reads (frames, "
+            "channels), and no recurrent layer. Make one with `midge train RECORDING`"
+        )
+    front.settings = dict(model.settings)
+    return front, network
+
+
+def windows(
+    front: Model,
+    recordings: Recordings,
+    network: Model | None = None,
+    *,
+    labelled: bool = True,
+    shifted: bool = False,
+) -> Dataset:
+    """The features of every window, to train or score `network` on.
+
+    The groups are the recordings, or the takes of a single one. Each machine is compared with its
+    own baseline. `shifted` adds windows between those of a front end that has a long period.
+    """
+    length, step = front.warm_up * front.input_shape[0], front.period * front.input_shape[0]
+    shifts = range(0, step, max(step // _SHIFTS, 1)) if shifted and front.period > 1 else [0]
+    x, y, groups, starts, clock = [], [], [], [], 0
+    for name, made in recordings.items():
+        check_sensor(front, made.sensor, name)
+        own = commissioned(front, made)
+        for stretch in progress_bar(made.stretches(length), f"windows of {name}"):
+            for shift in shifts:
+                x.append(features := front_ends.features(own, stretch.counts[shift:]))
+                starts.append(clock + shift + step * np.arange(len(features)))
+                y += [stretch.label] * len(features)
+                groups += [name if len(recordings) > 1 else f"take {stretch.take + 1}"] * len(x[-1])
+            clock += len(stretch.counts)
+    lacking = sorted({label for made in recordings.values() for label in made.labels} - set(y))
+    if not y or (lacking and network is None):
+        seconds = length / next(iter(recordings.values())).sensor.rate
+        raise MidgeError(
+            f"{', '.join(map(repr, lacking))} never lasts the {seconds:.3g} s of a window without "
+            "a gap or a loose electrode: record longer takes, over USB if the link is slow"
+        )
+    first = np.concatenate(starts)
+    data = Dataset(
+        np.concatenate(x).astype(np.float32),
+        groups=np.array(groups),
+        spans=np.stack([first, first + length], axis=1),
+        notes=[f"{len(y):,} windows", *(f"{label!r} has no whole window" for label in lacking)],
+    )
+    if labelled:
+        request = Request(Options(task="classify"), network)
+        data.y, data.labels = encode_targets(np.array(y, object), request, [])
+        data.layout = {"task": "classify"}
+    return data.take(np.argsort(first, stable=True))
+
+
+def commissioned(model: Model, source: Recording | Array) -> Model:
+    """The model with this machine's baseline, as `Monitor.commission` would take it.
+
+    That is the mean of the first snapshots of an array, or of a recording's healthy takes. The
+    model comes back as it is if it has no Baseline layer, or if there are none.
+    """
+    place = next((layer.index for layer in model.layers if isinstance(layer, Baseline)), None)
+    if place is None:
+        return model
+    healthy = model.settings.get("decision", {}).get("rest")
+    stretches: Iterable[Array] = (
+        (stretch.counts for stretch in source.stretches() if stretch.label == healthy)
+        if isinstance(source, Recording)
+        else [source]
+    )
+    first = [one for counts in stretches for one in snapshots(model, counts)][:COMMISSIONING]
+    if not first:
+        return model
+    before = Model(model.input_shape, model.layers[:place])
+    features = before.predict_batch(np.stack(first) if before.has_state else np.stack(first)[:, 0])
+    result = model.copy()
+    result.layers[place].weights["baseline"][:] = features.reshape(
+        len(first), -1, *before.output_shape
+    )[:, -1].mean(axis=0)
+    return result
+
+
+def snapshots(model: Model, counts: Array) -> Array:
+    """Whole windows, one after another: (N, calls, hop, channels)."""
+    length = model.warm_up * model.input_shape[0]
+    return counts[: len(counts) // length * length].reshape(-1, model.warm_up, *model.input_shape)
