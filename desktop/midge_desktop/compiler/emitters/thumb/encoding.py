@@ -181,6 +181,11 @@ def push_or_pop(is_pop: bool, saved: list[int]) -> bytes:
     return long((0xE8BD_8000 if is_pop else 0xE92D_4000) | mask)
 
 
+def branch_on_zero(n: int, distance: int, condition: int | None) -> bytes:
+    """CBZ, or for the condition "not equal" CBNZ."""
+    return short(0xB100 | bool(condition) << 11 | (distance >> 6) << 9 | (distance & 62) << 2 | n)
+
+
 def branch(condition: int | None, distance: int, *, is_long: bool, link: bool = False) -> bytes:
     """`distance` is in bytes, from 4 past the start of the instruction."""
     steps = distance >> 1

@@ -26,8 +26,15 @@ _PRESERVED = range(4, 12)
 _FIRST_PRESERVED_FLOAT = 16
 
 
-def translate(function: Function, starts: Mapping[Function, Label]) -> list[Item]:
-    return list(_Translator(function, starts).items())
+def translate(starts: Mapping[Function, Label]) -> list[list[Item]]:
+    """Each function, of which the first is the entry point."""
+    entry, *others = functions = [_Translator(function, starts) for function in starts]
+    if not any(function.calls and function.saved_floats for function in functions):
+        # No caller in here keeps floats, so saving them once is enough, instead of at every step.
+        entry.saved_floats = max(function.saved_floats for function in functions)
+        for function in others:
+            function.saved_floats = 0
+    return [list(function.items()) for function in functions]
 
 
 class _Translator:
@@ -35,7 +42,7 @@ class _Translator:
         self.starts = starts
         ops = select_instructions(function)
         # A function that calls keeps to registers that survive calls, so arguments never clash.
-        calls = any(op.name == "call" for op in ops)
+        self.calls = calls = any(op.name == "call" for op in ops)
         allocation = allocate(
             ops,
             _PRESERVED if calls else [*range(8), 12, LR, *range(8, 12)],
@@ -50,10 +57,10 @@ class _Translator:
         self.saved_floats = max(floats - _FIRST_PRESERVED_FLOAT, 0)
         self.next_local = _round_up(4 * allocation.slots)
         self.frame = self.next_local + sum(_round_up(op.detail) for op in ops if op.name == "local")
-        if calls or self.frame > self.next_local:  # only then must the stack stay aligned to 8
-            self.frame += 4 * ((1 + len(self.saved) + self.saved_floats) % 2)
 
     def items(self) -> Iterator[Item]:
+        if self.calls or self.frame > self.next_local:  # only then must the stack stay aligned to 8
+            self.frame += 4 * ((1 + len(self.saved) + self.saved_floats) % 2)
         yield enc.push_or_pop(False, self.saved)
         if self.saved_floats:
             yield enc.float_op(0xED2D_0A00 | self.saved_floats, _FIRST_PRESERVED_FLOAT, 0, 0)
@@ -81,7 +88,7 @@ class _Translator:
                 yield Branch(labels.pop(), self._condition(op))
             elif op.name == "if":
                 labels.append(Label())
-                yield from (self._compare(op), Branch(labels[-1], self._condition(op) ^ 1))
+                yield from self._skip(op, labels[-1])
             elif op.name == "else":
                 other, labels[-1] = labels[-1], Label()
                 yield from (Branch(labels[-1]), other)
@@ -101,6 +108,13 @@ class _Translator:
                 yield self._instruction(op)
             if op.name != "spill":
                 counted = None
+
+    def _skip(self, op: Op, end: Label) -> Iterator[Item]:
+        first, condition = self._of(op.args[0]), self._condition(op) ^ 1
+        if op.reads[0].type is not FLOAT and op.args[1] == 0 and condition < 2 and first < 8:
+            yield Branch(end, condition, tested=first)
+        else:
+            yield from (self._compare(op), Branch(end, condition))
 
     def _call(self, op: Op) -> Iterator[Item]:
         arguments = op.args if op.detail else op.args[1:]
