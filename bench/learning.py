@@ -22,7 +22,7 @@ from midge_desktop.learning_cost import learning_cost
 from midge_desktop.text import format_table
 
 TUNED_C = {(8, 16, 2): 2402, (16, 32, 4): 9130, (32, 64, 8): 45591, (784, 128, 64, 10): 1872476}
-DRAWS = 5
+DRAWS = 20
 
 
 def dense(sizes: tuple[int, ...], seed: int = 0) -> Model:

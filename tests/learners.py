@@ -3,7 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
+import midge
+from midge import SGD, Adam, Dense, Model
 from midge_desktop import emulation
 from midge_desktop.compiler import RawBuild, programs
 from midge_desktop.compiler.emitters import emit
@@ -11,6 +14,18 @@ from midge_desktop.compiler.language import I32, RAM, Function, Op
 from midge_desktop.compiler.raw import link
 from midge_desktop.compiler.targets import find_target
 from midge_desktop.compiler.training import dropout, registers
+
+OPTIMIZERS = {
+    "sgd": lambda: SGD(0.05),
+    "momentum": lambda: SGD(0.02, 0.9),
+    "adam": lambda: Adam(0.01, epsilon=1e-3),
+    "batches": lambda: SGD(0.05, accumulate=3),
+    "clipped": lambda: SGD(0.05, clip_norm=0.5, decay=0.5, decay_steps=2),
+    "limited": lambda: SGD(0.05, clip_value=0.05, clip_weights=0.4, weight_decay=0.1),
+    "all": lambda: Adam(
+        0.01, 0.8, 0.9, 1e-3, accumulate=2, clip_norm=0.3, weight_decay=0.2, decay=0.9
+    ),
+}
 
 
 class EveryRoutine(RawBuild):
@@ -131,3 +146,41 @@ def assert_same_changes(found, model, before):
             atol=2e-5 * largest + 5e-7,
             err_msg=f"layer {index} {name}",
         )
+
+
+def learn_alike(model, twin, xs, targets):
+    before = model.get_weights()
+    twin.lend_masks(model)
+    for x, target in zip(xs, targets, strict=True):
+        assert twin.learn(x, target) == 0
+        assert twin.loss == pytest.approx(model.learn(x, target), rel=1e-4, abs=1e-5)
+    twin.run("flush")
+    model.flush()
+    assert_same_changes(twin.weights(), model, before)
+    expected = model.predict(xs[0]).ravel()
+    np.testing.assert_allclose(twin.predict(xs[0]), expected, rtol=1e-3, atol=1e-4)
+
+
+def noise(model, count, seed=0):
+    return np.random.default_rng(seed).normal(size=(count, *model.input_shape)).astype(np.float32)
+
+
+def dense(sizes=(21, 19, 4)):
+    return Model(sizes[:1], [*(Dense(n, "relu") for n in sizes[1:-1]), Dense(sizes[-1], "softmax")])
+
+
+def every_kind(dropout=0.2):
+    layers = [
+        midge.Conv2D(4, 3, padding="same", activation="relu"),
+        midge.DepthwiseConv2D(3, padding="same"),
+        midge.BatchNormalization(),
+        midge.Add("relu", inputs=(1, 3)),
+        midge.MaxPool2D(2),
+        midge.Dropout(dropout),
+        midge.GRU(5),
+        midge.LSTM(4),
+        midge.RNN(6),
+        Dense(12, "relu"),
+        Dense(4, "softmax"),
+    ]
+    return Model((4, 5, 2), layers, settings={"bptt_depth": 3})

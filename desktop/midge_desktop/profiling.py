@@ -32,6 +32,8 @@ _TIME_STEPS = """
         call, arena = stepper._native if stepper else model._call, model._arena
         best = [1 << 29] * len(units)
         for _ in range(repeats):
+            model.reset()
+            for _ in range(model.period - 1): model.predict(x, y)
             call(arena, 0, x, y, BEGIN)
             for step, count in enumerate(units):
                 if stepper: stepper._prepare(step)
@@ -75,7 +77,7 @@ class Profile:
     stack_bytes: int | None
     ram_bytes: int  # all the heap that loading takes: code, weights, arena and library
     flash_bytes: int  # all the files, the library's included
-    learning: LearningCost | None = None
+    learning: LearningCost | None
 
 
 Counts = Counter[Step | None]
@@ -95,6 +97,9 @@ def profile(build: NativeBuild) -> Profile:
 
 def _predicting(build: NativeBuild, sample: bytes) -> Profile:
     runner = emulation.start(RawBuild(build.program, build.target))
+    for _ in range(build.model.period - 1):  # the last call of a period does most of the work
+        runner.write(build.program.input.buffer, sample)
+        runner.run()
     runner.write(build.program.input.buffer, sample)
     if (measured := runner.measure()) is None:
         return _report(build, "sizes only: time this target on a board")
@@ -173,6 +178,7 @@ def _report(
         arena_bytes=build.arena_bytes,
         stack_bytes=stack_bytes,
         ram_bytes=build.ram_bytes,
+        learning=None,
         flash_bytes=sum(map(len, build.files("model").values())),
         **totals([*predicting, None]),
     )

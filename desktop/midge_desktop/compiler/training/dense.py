@@ -1,26 +1,44 @@
 """Dense layers, and the steps that recurrent layers share with them."""
 
-from ..program import Choice, Step, Tensor
+from ..language import F32
+from ..program import WORD, Buffer, Choice, Step, Tensor
 from ..targets import Target
-from . import matrices
+from . import matrices, sparse
 from .tape import Rule, Tape, Weights
+
+_MIN_SPARSE_UNITS = 4  # for the forward product, where a column has the least work to skip
 
 
 class DenseRule(Rule):
     clamps = True
 
+    @property
+    def is_sparse(self) -> bool:
+        flat = self.site.output.count == self.layer.units
+        return flat and self.after_relu and sparse.suits(self.shape, self.site.target)
+
+    @property
+    def shape(self) -> matrices.Shape:
+        return self.layer.units, self.layer.weights["kernel"].shape[1]
+
     def forward(self) -> list[Choice]:
-        site = self.site
-        names = "kernel", "bias"
-        step = product(
-            site.target, self.weights, names, site.source, site.output, self.layer.activation
+        weights, x, y, clamp = (
+            self.weights,
+            self.site.source,
+            self.site.output,
+            self.layer.activation,
         )
-        return [[step]]
+        if not self.is_sparse or y.count < _MIN_SPARSE_UNITS:
+            return [[product(self.site.target, weights, ("kernel", "bias"), x, y, clamp)]]
+        k = Step("product", block=weights.block)
+        bias = weights.at(k, "bias") if weights.has("bias") else None
+        sparse.multiply(k, self.shape, weights.at(k, "kernel"), k.at(x), k.at(y), bias, clamp)
+        return [[k]]
 
     def note_gradients(self, tape: Tape, dy: Tensor) -> None:
-        x, shape = self.site.source, self.weights.shapes["kernel"]
+        x, shape = self.site.source, self.shape
         if dy.count == self.layer.units:
-            tape.gradient(self.weights, "kernel", x, dy)
+            tape.gradient(self.weights, "kernel", x, dy, is_sparse=self.is_sparse)
             tape.gradient(self.weights, "bias", dy)
         elif kernel := tape.sum_for(self.weights, "kernel"):
             bias = tape.sum_for(self.weights, "bias")
@@ -33,6 +51,17 @@ class DenseRule(Rule):
 
     def backward(self, tape: Tape, dy: Tensor, position: int) -> Tensor:
         return transposed_product(tape, self.weights, "kernel", dy, self.site.source.shape)
+
+    def backward_through_relu(self, tape: Tape, dy: Tensor) -> Tensor | None:
+        if not self.is_sparse:
+            return None
+        x, k = self.site.source, tape.step("transposed product", 1, self.weights)
+        dx, kernel = Tensor.new(x.shape), self.weights.at(k, "kernel")
+        squares = sparse.multiply_transposed(k, self.shape, kernel, k.at(dy), k.at(x), k.at(dx))
+        for tensor, value in zip((x, dx), squares, strict=True):
+            tape.squares[tensor.buffer] = place = Buffer(WORD)
+            k.store(F32, k.at(place), value)
+        return dx
 
 
 def product(

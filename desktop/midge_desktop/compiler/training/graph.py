@@ -13,7 +13,7 @@ from ..kernels import maths
 from ..kernels.elementwise import activation_step
 from ..kernels.site import Site
 from ..lowering import lower
-from ..program import Choice, Tensor
+from ..program import Buffer, Choice, Tensor
 from ..targets import Target
 from . import passing, recurrent, slopes, windows
 from .dense import DenseRule
@@ -53,7 +53,9 @@ class Graph:
         self.rules: dict[int, Rule] = {}
         self._before_activation: dict[int, Tensor] = {}
         self._waiting: dict[int, Tensor] = {}  # gradients, by the number of their tensor
+        self._rectified: dict[int, Buffer] = {}  # gradients that are through a layer's ReLU
         dropouts = {layer.index for layer in model.layers if isinstance(layer, Dropout)}
+        self.varying = _descendants(model, {*learning, *dropouts})  # all but the frozen trunk
         self.lowered = lower(model, target, dict.fromkeys(self.path | dropouts, self._forward))
 
     def _forward(self, site: Site) -> list[Choice]:
@@ -82,7 +84,9 @@ class Graph:
         weights = Weights(site.layer, self.learning.get(index))
         if kind is DropoutRule:
             return DropoutRule(site, weights, self.registers, self.model.seed + index)
-        return kind(site, weights)
+        rule, source = kind(site, weights), site.layer.inputs[0]
+        rule.after_relu = source > 0 and self.model.layers[source - 1].activation == "relu"
+        return rule
 
     def start(self, tape: Tape, dy: Tensor) -> None:
         """Give the head its gradient."""
@@ -98,17 +102,25 @@ class Graph:
             layer, first = self.model.layers[index], len(tape.choices)
             dy = self._waiting.pop(index + 1)
             skips = layer.activates_itself or (at_logits and layer is self.model.head)
-            if not (skips or isinstance(layer, Reshape)):
+            if not (skips or isinstance(layer, Reshape) or self._rectified.get(index) is dy.buffer):
                 x, y = self._before_activation[index], self.lowered.tensors[index + 1]
                 dy = slopes.backward(tape, layer.activation, layer.alpha, x, y, dy)
             if rule := self.rules.get(index):
                 rule.note_gradients(tape, dy)
             for position, number in enumerate(layer.inputs):
                 if number - 1 in self.path:
-                    self._deliver(tape, number, rule.backward(tape, dy, position) if rule else dy)
+                    self._deliver(
+                        tape, number, self._at_input(tape, rule, dy, position) if rule else dy
+                    )
             for choice in tape.choices[first:]:
                 for step in choice:
                     step.layers = (index,)
+
+    def _at_input(self, tape: Tape, rule: Rule, dy: Tensor, position: int) -> Tensor:
+        if dx := rule.backward_through_relu(tape, dy):
+            self._rectified[rule.layer.inputs[0] - 1] = dx.buffer
+            return dx
+        return rule.backward(tape, dy, position)
 
     def _deliver(self, tape: Tape, number: int, gradient: Tensor) -> None:
         if number in self._waiting:
@@ -122,6 +134,14 @@ def ancestors(model: Model, indices: set[int]) -> set[int]:
     for layer in reversed(model.layers):
         if layer.index in found:
             found.update(number - 1 for number in layer.inputs if number)
+    return found
+
+
+def _descendants(model: Model, indices: set[int]) -> set[int]:
+    found = set(indices)
+    for layer in model.layers:
+        if any(number - 1 in found for number in layer.inputs):
+            found.add(layer.index)
     return found
 
 

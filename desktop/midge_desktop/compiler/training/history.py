@@ -16,37 +16,34 @@ from .registers import VERDICT, Registers
 
 
 class History:
-    """`source` is the caller's input, and `working` the copy of it that the layers read."""
+    """`states` and `inputs` are those of the layers that run again. A frozen trunk does not."""
 
-    def __init__(self, states: list[Buffer], working: Tensor, depth: int) -> None:
-        self.states, self.working, self.past = states, working, depth - 1
-        self.source = Tensor.new(working.shape, working.quant) if self.past else working
-        self.state_bytes = sum(state.size for state in states)
-        size = working.buffer.size
-        self.frame_bytes = self.state_bytes + WORD + size + -size % WORD
+    def __init__(self, states: list[Buffer], inputs: list[Buffer], depth: int) -> None:
+        self.states, self.inputs, self.past = states, inputs, depth - 1
+        self.state_bytes = sum(map(_room, states))
+        self.frame_bytes = self.state_bytes + WORD + sum(map(_room, inputs))
         self.ring = Buffer(self.past * self.frame_bytes, persistent=True)
         self.oldest = Buffer(WORD, persistent=True)  # bytes into the ring
         self.frames, self.cursor = Buffer(depth * self.frame_bytes), Buffer(WORD)
         self.before, self.after = Buffer(self.state_bytes), Buffer(self.state_bytes)
 
     def record(self) -> Step:
-        """Before a prediction."""
+        """In a prediction, once the inputs are there."""
         k = Step("record")
         self._remember(k)
-        _copy(k, k.at(self.source), k.at(self.working), self.working.buffer.size)
         return k
 
     def begin(self) -> Step:
         """Lay the frames out in order, the new one last, and go to the first."""
         k = Step("begin")
-        self._save_state(k, k.at(self.before))
+        _save(k, self.states, k.at(self.before))
         if self.past:
             frame, place = k.var(k.at(self.frames)), k.var(k.load(I32, k.at(self.oldest)))
             with k.loop(self.past):
                 _copy(k, k.at(self.ring) + place, frame, self.frame_bytes)
                 frame += self.frame_bytes
                 place.set(self._following(k, place))
-            self._save_input(k, frame)
+            self._save_inputs(k, frame)
             self._go_to(k, 0)
         return k
 
@@ -56,7 +53,7 @@ class History:
         cursor = k.load(I32, k.at(self.cursor))
         frame = k.at(self.frames) + cursor
         with k.when(k.load(I32, frame, self.state_bytes).differs(0)):
-            self._save_state(k, frame + offset)
+            _save(k, self.states, frame + offset)
         with k.otherwise():
             _copy(k, frame, frame + offset, self.state_bytes)
         self._go_to(k, cursor + offset)
@@ -65,7 +62,7 @@ class History:
     def arrive(self) -> Step:
         """After running the new step."""
         k = Step("arrive")
-        self._save_state(k, k.at(self.after))
+        _save(k, self.states, k.at(self.after))
         return k
 
     def rewind(self, carried: list[Tensor], from_later_layers: list[Tensor]) -> Step:
@@ -82,18 +79,20 @@ class History:
     def end(self, registers: Registers) -> Step:
         """Time moves on, unless the sample was refused."""
         k = Step("end")
-        self._load_state(k, k.at(self.before))
+        if self.past:
+            self._go_to(k, self.past * self.frame_bytes)
+        _load(k, self.states, k.at(self.before))
         with k.when(registers.get(k, VERDICT).equals(0)):
             if self.past:
                 self._remember(k)
-            self._load_state(k, k.at(self.after))
+            _load(k, self.states, k.at(self.after))
         return k
 
     def _remember(self, k: Step) -> None:
         place = k.load(I32, k.at(self.oldest))
         frame = k.at(self.ring) + place
-        self._save_state(k, frame)
-        self._save_input(k, frame)
+        _save(k, self.states, frame)
+        self._save_inputs(k, frame)
         k.store(I32, k.at(self.oldest), self._following(k, place))
 
     def _following(self, k: Step, place: Value) -> Value:
@@ -103,23 +102,29 @@ class History:
     def _go_to(self, k: Step, cursor: Int) -> Value:
         k.store(I32, k.at(self.cursor), cursor)
         frame = k.at(self.frames) + cursor
-        self._load_state(k, frame)
-        _copy(k, frame + (self.state_bytes + WORD), k.at(self.working), self.working.buffer.size)
+        _load(k, self.states, frame)
+        _load(k, self.inputs, frame + (self.state_bytes + WORD))
         return frame
 
-    def _save_input(self, k: Step, frame: Value) -> None:
+    def _save_inputs(self, k: Step, frame: Value) -> None:
         k.store(I32, frame, 1, self.state_bytes)
-        _copy(k, k.at(self.source), frame + (self.state_bytes + WORD), self.source.buffer.size)
+        _save(k, self.inputs, frame + (self.state_bytes + WORD))
 
-    def _save_state(self, k: Step, place: Value) -> None:
-        for state in self.states:
-            _copy(k, k.at(state), place, state.size)
-            place = place + state.size
 
-    def _load_state(self, k: Step, place: Value) -> None:
-        for state in self.states:
-            _copy(k, place, k.at(state), state.size)
-            place = place + state.size
+def _save(k: Step, buffers: list[Buffer], place: Value) -> None:
+    for buffer in buffers:
+        _copy(k, k.at(buffer), place, buffer.size)
+        place = place + _room(buffer)
+
+
+def _load(k: Step, buffers: list[Buffer], place: Value) -> None:
+    for buffer in buffers:
+        _copy(k, place, k.at(buffer), buffer.size)
+        place = place + _room(buffer)
+
+
+def _room(buffer: Buffer) -> int:
+    return buffer.size + -buffer.size % WORD
 
 
 def _copy(k: Step, source: Value, result: Value, size: int) -> None:

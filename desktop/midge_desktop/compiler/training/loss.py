@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from midge import MidgeError
-from midge.losses import LINKS, TINY
 from midge.arguments import BAD_TARGET
+from midge.losses import LINKS, TINY
 
 from ..kernels import maths, moving
 from ..kernels.elementwise import activation_step
@@ -17,6 +17,7 @@ from ..program import Array, Buffer, Step, Tensor
 from .registers import LOSS, VERDICT, Registers
 from .tape import Tape
 
+_SQUARES_AT_ONCE = 4
 _ROOT_HALF = float_bits(math.sqrt(0.5))
 
 
@@ -54,29 +55,32 @@ def measure(
         factors = None if table is None else k.var(k.constant(table))
         shared = factors and classes > 1 and link != "sigmoid"
         weight: Any = _dot(k, targets, factors, classes) if factors and shared else 1
-        with k.loop(classes):
-            (p,), (t,) = k.take(F32, outputs), k.take(F32, targets)
-            if table is not None and classes == 1:
-                weight = t * float(table[1]) + (1.0 - t) * float(table[0])
-            elif factors and not shared:  # outputs are independent: weigh their positives
-                weight = t * k.take(F32, factors)[0] + (1.0 - t)
-            gradient = p - t
-            if link is None:
-                total += gradient * gradient * weight
-            else:
-                with k.when(k.reinterpret(t, INT).outside(float_bits(1.0) + 1)):
-                    verdict.set(k.select(t.equals(0.0), verdict, BAD_TARGET))
-                for chance, share in [(p, t), (1.0 - p, 1.0 - t)][: 1 + (link == "sigmoid")]:
-                    with k.when(share > 0.0):
-                        total -= _log(k, chance + TINY) * share * weight
-            if link == "softmax" and not simple:
-                gradient = -t / (p + TINY)
-            elif link and not simple:
-                gradient = gradient / (p * (1.0 - p) + TINY)
-            k.put(F32, out, gradient * weight)
+        for n in k.unrolled(classes, 1 if link else _SQUARES_AT_ONCE):
+            gradients = []
+            for p, t in zip(k.take(F32, outputs, n), k.take(F32, targets, n), strict=True):
+                if table is not None and classes == 1:
+                    weight = t * float(table[1]) + (1.0 - t) * float(table[0])
+                elif factors and not shared:  # outputs are independent: weigh their positives
+                    weight = t * k.take(F32, factors)[0] + (1.0 - t)
+                gradients.append(_gradient(link, p, t, simple) * weight)
+                if link:
+                    with k.when(k.reinterpret(t, INT).outside(float_bits(1.0) + 1)):
+                        verdict.set(k.select(t.equals(0.0), verdict, BAD_TARGET))  # -0.0 will do
+                    for chance, share in [(p, t), (1.0 - p, 1.0 - t)][: 1 + (link == "sigmoid")]:
+                        with k.when(share > 0.0):
+                            total -= _log(k, chance + TINY) * share * weight
+                else:
+                    total += gradients[-1] * (gradients[-1] if table is None else p - t)
+            k.put(F32, out, *gradients)
     registers.set(k, LOSS, total if link else total * 0.5)
     registers.set(k, VERDICT, verdict)
     return dy
+
+
+def _gradient(link: str | None, p: Value, t: Value, at_logits: bool) -> Value:
+    if at_logits or link is None:
+        return p - t
+    return -t / (p + TINY) if link == "softmax" else (p - t) / (p * (1.0 - p) + TINY)
 
 
 def _checked(class_weights: Any, classes: int) -> Array:

@@ -6,15 +6,17 @@ factor is zero are skipped: after a ReLU that is half of them, and after a max p
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from typing import TypeVar
 
 from ..kernels import maths
 from ..language import F32, FLOAT, I32, Function, Operand, Value, Var
+from ..program import Step
 from ..targets import Target
 
 Shape = tuple[int, int]  # rows, columns
-_ROWS_AT_ONCE = 4
+_T = TypeVar("_T")
 _UNIT_PRODUCTS = 4096
+_UNROLLED_VALUES = 32  # in one turn of a loop over short rows
 
 
 def run_length(target: Target) -> int:
@@ -38,23 +40,29 @@ def multiply(
     bias: Value | None = None,
     clamp: str = "linear",
 ) -> None:
-    """result = clamp(matrix @ x + bias)"""
+    """result = clamp(matrix @ x + bias). Several rows share each input, or a short x stays put."""
     rows, columns = shape
-    length = run_length(target)
-    row, out, biases = k.var(matrix), k.var(result), bias and k.var(bias)
-    for count in k.unrolled(rows, min(_ROWS_AT_ONCE, length)):
+    length = together = run_length(target)
+    held = k.load_many(F32, x, columns) if columns <= 2 * length else []
+    if held:
+        together = max(length // 2, 1)
+        length = _even_run(columns, (target.float_registers - columns - together) // 2)
+    row, out, biases = k.var(matrix), k.var(result), k.var(bias) if bias else None
+    for count in k.unrolled(rows, together):
         starts: Sequence[Operand] = k.take(F32, biases, count) if biases else [0.0] * count
         sums, inputs = [k.var(start) for start in starts], k.var(x)
-        cursors = [*(k.var(row + 4 * columns * i) for i in range(count - 1)), row]
-        row += 4 * columns * (count - 1)
-        for n in k.unrolled(columns, length):
-            values = k.take(F32, inputs, n)
-            for first in range(0, count, 2):
-                pair = [k.take(F32, cursor, n) for cursor in cursors[first : first + 2]]
-                for value, *weights in zip(values, *pair, strict=True):
-                    _add(sums[first : first + 2], [weight * value for weight in weights])
-        for index, total in enumerate(sums):
-            maths.store_clamped(k, clamp, out, total, 4 * index)
+        cursors = [row] * count  # will do for rows that are one run each
+        if length < columns:
+            cursors[:-1] = [k.var(row + 4 * columns * i) for i in range(count - 1)]
+            row += 4 * columns * (count - 1)
+        streamed = (k.take(F32, inputs, n) for n in k.unrolled(columns, length))
+        for values in runs(held, length) if held else streamed:
+            for pair, totals in zip(runs(cursors, 2), runs(sums, 2), strict=True):
+                loaded = [k.take(F32, cursor, len(values)) for cursor in pair]
+                for value, *weights in zip(values, *loaded, strict=True):
+                    _add(totals, [weight * value for weight in weights])
+        for index, value in enumerate(sums):
+            maths.store_clamped(k, clamp, out, value, 4 * index)
         out += 4 * count
 
 
@@ -64,30 +72,50 @@ def multiply_transposed(
     """result = y @ matrix, whose rows start `pitch` values apart."""
     rows, columns = shape
     corner, out = k.var(matrix), k.var(result)
-    for n in k.unrolled(columns, _even_run(columns, target.float_registers // 2 - 2)):
-        zero = k.value(0.0)
-        sums, row = [k.var(zero) for _ in range(n)], k.var(corner)
-        with _nonzero_factors(k, y, rows, row, 4 * pitch) as factor:
-            _add(sums, [weight * factor for weight in k.load_many(F32, row, n)])
+    for n in k.unrolled(columns, _even_run(columns, target.float_registers // 2)):
+        zero = k.value(0)
+        sums, row = [k.var(k.reinterpret(zero, FLOAT)) for _ in range(n)], k.var(corner)
+        for factor in _nonzero(k, y, rows, row, 4 * pitch):
+            cursor = k.var(row)
+            for totals in runs(sums, run_length(target)):
+                _add(totals, [weight * factor for weight in k.take(F32, cursor, len(totals))])
         k.put(F32, out, *sums)
         corner += 4 * n
 
 
 def add_outer(
-    k: Function, target: Target, shape: Shape, matrix: Value, y: Value, x: Value, gain: Operand = 1
+    k: Step, target: Target, shape: Shape, matrix: Value, y: Value, x: Value, gain: Operand = 1
 ) -> None:
-    """matrix += gain * outer(y, x)"""
+    """matrix += gain * outer(y, x), in strips of columns whose part of x stays in registers."""
     rows, columns = shape
     length, row = run_length(target), k.var(matrix)
-    held = k.load_many(F32, x, columns) if columns <= 2 * length else []
-    with _nonzero_factors(k, y, rows, row, 4 * columns) as factor:
-        factor = factor * gain
-        if held:
-            cursor = k.var(row)
-            for first in range(0, columns, length):
-                _add_run(k, cursor, held[first : first + length], factor)
-        else:
-            add_scaled(k, target, columns, row, x, factor)
+    width = _even_run(columns, 2 * length)
+
+    def add_row(place: Value, values: list[Value], factor: Value) -> None:
+        cursor = k.var(place)
+        for run in runs(values, length):
+            _add_run(k, cursor, run, factor)
+
+    if width == columns:
+        values = [value * gain for value in k.load_many(F32, x, columns)]
+        for factor in _nonzero(k, y, rows, row, 4 * columns, _UNROLLED_VALUES // columns):
+            add_row(row, values, factor)
+        return
+    # List the rows that change: the factor of each, and its offset.
+    listed, count, offset = k.at(k.scratch(8 * rows)), k.var(0), k.var(0)
+    entry = k.var(listed)
+    for factor in _nonzero(k, y, rows, offset, 4 * columns, 4):
+        k.put(F32, entry, factor * gain)
+        k.put(I32, entry, offset)
+        count += 1
+    with k.when(count > 0):
+        inputs = k.var(x)
+        for n in k.unrolled(columns, width):
+            values, entry = k.take(F32, inputs, n), k.var(listed)
+            with k.nonempty_loop(count, rows):
+                bits, start = k.take(I32, entry, 2)
+                add_row(row + start, values, k.reinterpret(bits, FLOAT))
+            row += 4 * n
 
 
 def add_scaled(
@@ -95,44 +123,60 @@ def add_scaled(
 ) -> None:
     """result += gain * x"""
     cursor, inputs = k.var(result), k.var(x)
-    for n in k.unrolled(count, _even_run(count, target.float_registers // 2)):
-        values = k.take(F32, inputs, n)
-        for first in range(0, n, run_length(target)):
-            _add_run(k, cursor, values[first : first + run_length(target)], gain)
+    for n in k.unrolled(count, _even_run(count, run_length(target))):
+        _add_run(k, cursor, k.take(F32, inputs, n), gain)
 
 
 def sum_of_squares(k: Function, target: Target, count: int, values: Value) -> Value:
-    cursor, sums = k.var(values), [k.var(0.0), k.var(0.0)]
-    for n in k.unrolled(count, 2 * run_length(target)):
-        for index, square in enumerate([value * value for value in k.take(F32, cursor, n)]):
-            sums[index % 2] += square
-    return sums[0] + sums[1]
+    cursor, length = k.var(values), 2 * run_length(target)
+
+    def of_run(n: int) -> Value:
+        return total([value * value for value in k.take(F32, cursor, n)])
+
+    if count <= length:
+        return of_run(count)
+    result = k.var(0.0)
+    for n in k.unrolled(count, length):
+        result += of_run(n)
+    return result
 
 
 def _even_run(count: int, most: int) -> int:
-    runs = -(-count // max(most, 1))
-    return -(-count // runs)
+    parts = -(-count // max(most, 1))
+    return -(-count // parts)
+
+
+def runs(items: list[_T], length: int) -> list[list[_T]]:
+    return [items[first : first + length] for first in range(0, len(items), length)]
+
+
+def total(terms: list[Value]) -> Value:
+    """As a tree, so that few sums wait for the one before."""
+    while len(terms) > 1:
+        terms = [sum(pair[1:], pair[0]) for pair in runs(terms, 2)]
+    return terms[0]
 
 
 def _add(sums: Sequence[Var], terms: Sequence[Value]) -> None:
-    for total, term in zip(sums, terms, strict=True):
-        total += term
+    for running, term in zip(sums, terms, strict=True):
+        running += term
 
 
-def _add_run(k: Function, cursor: Var, values: Sequence[Value], gain: Operand) -> None:
+def _add_run(k: Function, cursor: Var, values: list[Value], gain: Operand) -> None:
     old, new = k.load_many(F32, cursor, len(values)), []
-    for first in range(0, len(values), 2):
-        terms = [value * gain for value in values[first : first + 2]]
-        new += [a + b for a, b in zip(old[first : first + 2], terms, strict=True)]
+    for weights, pair in zip(runs(old, 2), runs(values, 2), strict=True):
+        terms = [value * gain for value in pair]
+        new += [weight + term for weight, term in zip(weights, terms, strict=True)]
     k.put(F32, cursor, *new)
 
 
-@contextmanager
-def _nonzero_factors(k: Function, y: Value, count: int, row: Var, pitch: int) -> Iterator[Value]:
+def _nonzero(
+    k: Function, y: Value, count: int, row: Var, pitch: int, unroll: int = 1
+) -> Iterator[Value]:
     """A loop over `y` that leaves out its zeros, and moves `row` by `pitch` bytes for each."""
     cursor = k.var(y)
-    with k.loop(count):
-        (bits,) = k.take(I32, cursor)
-        with k.when((bits << 1).differs(0)):
-            yield k.reinterpret(bits, FLOAT)
-        row += pitch
+    for n in k.unrolled(count, min(max(unroll, 1), 4)):
+        for bits in k.take(I32, cursor, n):
+            with k.when(bits.differs(0)):
+                yield k.reinterpret(bits, FLOAT)
+            row += pitch

@@ -9,7 +9,7 @@ from ..kernels import moving
 from ..kernels.elementwise import mapping
 from ..kernels.site import Site
 from ..language import Value
-from ..program import Array, Block, Choice, Step, Tensor
+from ..program import Array, Block, Buffer, Choice, Step, Tensor
 from ..targets import Target
 from . import matrices
 
@@ -48,6 +48,7 @@ class Gradient:
     name: str
     values: Tensor
     factors: Tensor | None = None
+    is_sparse: bool = False  # whether `sparse.add_outer` is the faster
 
     @property
     def count(self) -> int:
@@ -67,9 +68,10 @@ class Tape:
         self.gradients: list[Gradient] = []
         self.sums: list[Tensor] = []
         self.carried: list[Tensor] = []
+        self.squares: dict[Buffer, Buffer] = {}  # sums of squares that steps have left in passing
 
     def step(self, name: str, units: int = 1, weights: Weights | None = None) -> Step:
-        self.choices.append([Step(name, units, weights and weights.block)])
+        self.choices.append([Step(name, units, weights.block if weights else None)])
         return self.choices[-1][0]
 
     def map(self, name: str, operation: Callable[..., Value], *operands: Tensor | Array) -> Tensor:
@@ -94,12 +96,18 @@ class Tape:
         return total
 
     def gradient(
-        self, weights: Weights, name: str, values: Tensor, factors: Tensor | None = None
+        self,
+        weights: Weights,
+        name: str,
+        values: Tensor,
+        factors: Tensor | None = None,
+        *,
+        is_sparse: bool = False,
     ) -> None:
         """Note a tensor's gradient, if it has one, in either form."""
         if not self.repeats:
             if weights.learns and weights.has(name):
-                self.gradients.append(Gradient(weights, name, values, factors))
+                self.gradients.append(Gradient(weights, name, values, factors, is_sparse))
         elif total := self.sum_for(weights, name):
             k = self.step("gradient")
             if factors:
@@ -116,6 +124,7 @@ class Rule(ABC):
 
     def __init__(self, site: Site, weights: Weights) -> None:
         self.site, self.layer, self.weights = site, site.layer, weights
+        self.after_relu = False  # whether the first input is the output of one
 
     @abstractmethod
     def forward(self) -> list[Choice]:
@@ -124,6 +133,10 @@ class Rule(ABC):
     @abstractmethod
     def backward(self, tape: Tape, dy: Tensor, position: int) -> Tensor:
         """The gradient at the input of this position. `dy` stays as it is."""
+
+    def backward_through_relu(self, tape: Tape, dy: Tensor) -> Tensor | None:
+        """The gradient before the ReLU that made the input, if there is a faster way to that."""
+        return None
 
     def note_gradients(self, tape: Tape, dy: Tensor) -> None:  # noqa: B027 (most have none)
         """Give the tape the gradients of the weights. This comes before any `backward`."""

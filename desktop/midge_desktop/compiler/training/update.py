@@ -10,19 +10,19 @@ from dataclasses import replace
 from functools import cache
 from itertools import groupby
 
-from midge.optimizers import Adam, Optimizer
 from midge.arguments import DIVERGED
+from midge.optimizers import Adam, Optimizer
 
 from ..kernels import moving
 from ..language import F32, FLOAT, I32, INT, Int, Operand, Value
 from ..language.values import float_bits
 from ..program import Step, Tensor
-from ..targets import Target
-from . import matrices
+from . import matrices, sparse
 from . import registers as r
-from .tape import Gradient, clearing
+from .tape import Gradient, Tape, clearing
 
 _MAX_SQUARED_NORM = 1e30
+_ROWS_SHARING_INPUTS = 32
 _ONE = float_bits(1.0)
 Sweep = Callable[[Step, Gradient, Int, int], None]  # does some rows, from a first one on
 
@@ -30,14 +30,10 @@ Sweep = Callable[[Step, Gradient, Int, int], None]  # does some rows, from a fir
 class Update:
     """The steps that end `learn`, and those of `flush` and `reset_optimizer`."""
 
-    def __init__(
-        self,
-        gradients: list[Gradient],
-        optimizer: Optimizer,
-        registers: r.Registers,
-        target: Target,
-    ) -> None:
-        self.optimizer, self.registers, self.target = optimizer, registers, target
+    def __init__(self, tape: Tape, optimizer: Optimizer, registers: r.Registers) -> None:
+        self.optimizer, self.registers, self.target = optimizer, registers, tape.target
+        gradients, self.squares = tape.gradients, tape.squares
+        self.is_scaled = bool(optimizer.clip_norm) or optimizer.accumulate > 1
         self.momentum: float = getattr(optimizer, "momentum", 0.0)
         self.state: list[Tensor] = []
         self.learn, self.flush = [self._check(gradients)], []
@@ -62,8 +58,8 @@ class Update:
         k, registers = Step("check"), self.registers
         with k.when(registers.get(k, r.VERDICT).equals(0)):
             squares = self._squared_norm(k, gradients)
-            # Adding the loss times 0 gives NaN unless the loss is finite.
-            with k.when(squares + registers.get(k, r.LOSS) * 0.0 < _MAX_SQUARED_NORM):
+            loss = registers.get(k, r.LOSS)  # less itself it is 0, or NaN if it is not finite
+            with k.when(squares + (loss - loss) < _MAX_SQUARED_NORM):
                 if self.optimizer.accumulate == 1:
                     self._prepare(k, squares, 1.0)
             with k.otherwise():
@@ -75,12 +71,12 @@ class Update:
 
         @cache
         def of(tensor: Tensor) -> Value:
+            if known := self.squares.get(tensor.buffer):
+                return k.load(F32, k.at(known))
             return matrices.sum_of_squares(k, self.target, tensor.count, k.at(tensor))
 
-        total = k.var(0.0)
-        for g in gradients:
-            total += of(g.values) * of(g.factors) if g.factors else of(g.values)
-        return total
+        terms = [of(g.values) * of(g.factors) if g.factors else of(g.values) for g in gradients]
+        return matrices.total(terms or [k.value(0.0)])
 
     def _count(self, totals: list[Gradient], enough: int, *, adds: bool = True) -> Step:
         """Decide whether the accumulated gradients are due."""
@@ -102,7 +98,8 @@ class Update:
         optimizer, registers = self.optimizer, self.registers
         if optimizer.clip_norm:
             share = k.min(optimizer.clip_norm / k.sqrt(squares), share)
-        registers.set(k, r.SCALE, share)
+        if self.is_scaled:
+            registers.set(k, r.SCALE, share)
         rate = registers.get(k, r.RATE)
         if optimizer.decay != 1:
             decayed = k.reinterpret(registers.get(k, r.DECAYED) + _ONE, FLOAT)
@@ -146,13 +143,14 @@ class Update:
         values, target = k.at(g.values), self.target
         if g.factors:
             shape, row = (rows, g.values.count), result + first * (4 * g.values.count)
-            matrices.add_outer(k, target, shape, row, k.at(g.factors) + first * 4, values, gain)
+            add = sparse.add_outer if g.is_sparse else matrices.add_outer
+            add(k, target, shape, row, k.at(g.factors) + first * 4, values, gain)
         else:
             matrices.add_scaled(k, target, rows, result + first * 4, values + first * 4, gain)
 
     def _apply(self, k: Step, g: Gradient, first: Int, rows: int) -> None:
         o, weights = self.optimizer, g.weights.at(k, g.name)
-        scale: Operand = self.registers.get(k, r.SCALE) if o.clip_norm or o.accumulate > 1 else 1
+        scale: Operand = self.registers.get(k, r.SCALE) if self.is_scaled else 1
         rate = self.registers.get(k, r.STEP_SIZE)
         moments = 2 if isinstance(o, Adam) else int(self.momentum > 0)
         if not (moments or o.clip_value or o.weight_decay or o.clip_weights):
@@ -199,7 +197,7 @@ class Update:
 
 def _units(gradient: Gradient) -> int:
     rows = (gradient.factors or gradient.values).count
-    return rows // matrices.unit_share(rows, gradient.count // rows)
+    return rows // matrices.unit_share(rows, gradient.count // rows, _ROWS_SHARING_INPUTS)
 
 
 def _clipped(k: Step, x: Value, limit: float) -> Value:

@@ -14,7 +14,7 @@ from .tape import Rule, Tape
 class Pixel(NamedTuple):
     """An output pixel, and the corner of its window in the input, which may be in the padding."""
 
-    index: Int
+    number: Int
     top: Value
     left: Value
 
@@ -64,7 +64,7 @@ class _WindowRule(Rule):
 
     def at(self, k: Step, tensor: Tensor, pixel: Pixel) -> Value:
         """A pixel of the output, or of its gradient."""
-        return k.at(tensor) + pixel.index * (4 * self.layer.output_shape[-1])
+        return k.at(tensor) + pixel.number * (4 * self.site.output.shape[-1])
 
 
 class ConvolutionRule(_WindowRule):
@@ -116,7 +116,8 @@ class ConvolutionRule(_WindowRule):
         w, source = self.layer.window, self.site.source
         padded = (w.padded_h, w.padded_w) != (w.height, w.width)
         if not padded and w.kernel_h == w.dilation_w == 1:
-            return k.at(source) + (pixel.top * w.width + pixel.left) * (4 * w.channels)
+            corner: Value = (pixel.top * w.width + pixel.left) * (4 * w.channels)
+            return k.at(source) + corner
         patch = k.scratch(4 * w.taps * w.channels)
         if padded:
             moving.fill(k, patch)
