@@ -85,7 +85,14 @@ async function interpret({ builds, folder, code, flags }) {
   const flush = () => {
     const data = Buffer.from(output);
     output = [];
-    for (let sent = 0; sent < data.length; ) sent += fs.writeSync(1, data, sent);
+    for (let sent = 0; sent < data.length; ) {
+      try {
+        sent += fs.writeSync(1, data, sent);
+      } catch (error) {
+        if (error.code !== "EAGAIN") throw error;
+        Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1); // the reader is behind
+      }
+    }
   };
   const say = (text) => output.push(...Buffer.from(text, "latin1"));
   const poll = () => {
