@@ -24,6 +24,8 @@ def known_inputs(model: Model) -> NDArray[Any]:
     """Seeded noise, in the range that the model expects as far as its first layer tells."""
     random, first = np.random.default_rng(0), model.layers[0]
     shape = (SAMPLES, *[STEPS] * model.has_state, *model.input_shape)
+    if model.period > 1:  # one sequence, long enough to reach a new output
+        shape = (1, max(model.period, STEPS), *model.input_shape)
     if model.input_quant:
         return random.integers(-128, 128, shape, np.int8)
     if first.quant:

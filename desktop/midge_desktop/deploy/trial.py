@@ -90,9 +90,11 @@ class Trial:
         return np.frombuffer(output, "<" + self._codes[1]).reshape(*lead, *model.output_shape)
 
     def microseconds(self) -> float:
-        """The time of one prediction, on the last input."""
+        """The time of one prediction, on the last input: the mean over the model's period."""
         with self._explained():
-            return timing.microseconds(self.link, "model.predict(x, y)", timeout=_SECONDS)
+            return timing.microseconds(
+                self.link, "model.predict(x, y)", self._model.period, _SECONDS
+            )
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
