@@ -5,6 +5,7 @@ A reference takes one whole float64 signal and gives the output of every call.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from math import prod
 
 import numpy as np
@@ -172,7 +173,7 @@ def fingerprint(layer, hop):
     taper, bins = signal.get_window("hann", layer.size), np.arange(layer.size // 2 + 1)
 
     def levels(power, edges):
-        sums = [power[:, a:b].sum() for a, b in zip(edges, edges[1:], strict=False)]
+        sums = [power[:, a:b].sum() for a, b in pairwise(edges)]
         return np.log10(sums) - np.log10(sums).mean()
 
     def of_channel(x):

@@ -82,10 +82,16 @@ def _give_weights(layer: Layer, random: "Any") -> None:
 
 def timing(layers: "Sequence[Layer]") -> "tuple[int, int]":
     """The calls that fill every window, and those from one new output to the next."""
-    earlier, period = [0], max(layer.period for layer in layers)
+    hop, period = layers[0].input_shape[0], max(layer.period for layer in layers)
+    reach = [0]  # for each tensor, how many of the model's frames before the call it depends on
     for layer in layers:
-        earlier.append(layer.earlier_calls + max(earlier[number] for number in layer.inputs))
-    return (earlier[-1] // period + 1) * period, period
+        frames = max(reach[number] for number in layer.inputs)
+        if layer.lookback:
+            reach.append(frames - -layer.lookback * hop // layer.input_shape[0])
+        else:  # any of its outputs may depend on the whole call
+            reach.append(frames + -frames % hop)
+    calls = 1 - -reach[-1] // hop
+    return calls + -calls % period, period
 
 
 def check_weights(layer: Layer) -> None:

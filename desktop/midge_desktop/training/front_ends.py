@@ -70,7 +70,7 @@ def features(front: Model, signal: Any) -> Array:
     if signal.shape[1:] != tuple(rest) and not (signal.ndim in (1, 2) and prod(rest) == 1):
         wanted = ", ".join(["frames", *map(str, rest)])
         raise MidgeError(f"the signal must have shape ({wanted}), not {signal.shape}")
-    calls = signal[: len(signal) // hop * hop].reshape(len(signal) // hop, -1 if signal.size else 0)
+    calls = signal[: len(signal) // hop * hop].reshape(-1, prod(front.input_shape))
     count = max(_PIECE_VALUES // sum(layer.workspace for layer in front.layers), 1)
     run, size = graph.Run(1), prod(front.output_shape)
     outputs = [np.empty((0, size), np.float32)]

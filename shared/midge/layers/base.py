@@ -47,7 +47,7 @@ class Layer:
     parameters: "tuple[str, ...]" = ()  # the weights that gradient descent changes
     input_counts: "Any" = (1,)
     has_state = False
-    earlier_calls = 0  # that must have brought their frames before its window is full
+    lookback = 0  # frames from earlier calls that its window covers
     period = 1  # calls from one new output to the next
     activates_itself = False  # whether `forward` includes the activation
     keeps_values = False  # whether the output is the input in another shape or format

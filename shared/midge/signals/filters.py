@@ -110,7 +110,7 @@ class MovingAverage(FiniteFilter):
         self.has_state = self.stream = checks.flag("stream", stream)
 
     def _shape(self) -> "Shape":
-        self.earlier_calls = -((1 - self.length) // self.frames_in) if self.stream else 0
+        self.lookback = self.length - 1 if self.stream else 0
         self.macs = size_of(self.input_shape)
         return self.input_shape
 
@@ -158,7 +158,7 @@ class Frame(FrontEnd):
     def _shape(self) -> "Shape":
         if self.length < self.frames_in:
             raise MidgeError("length must be at least the %d frames of a call" % self.frames_in)
-        self.earlier_calls = (self.length - 1) // self.frames_in
+        self.lookback = self.length - self.frames_in
         return (self.length,) + self.input_shape[1:]
 
     def forward(self, run: "Run", *inputs: "Array") -> "tuple[Array, Any]":

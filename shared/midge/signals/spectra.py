@@ -51,12 +51,8 @@ class ShortTime(FrontEnd):
         self.size, self.hop = checked_size(size), checks.whole("hop", hop)
         self.taper = checks.choice("taper", taper, TAPERS)
         self.has_state = self.stream = checks.flag("stream", stream)
+        self.lookback = self.size - self.hop if self.stream else 0
         self._tables: "Any" = None
-
-    @property
-    def overlap(self) -> int:
-        """The frames that a call takes from earlier ones."""
-        return self.size - self.hop if self.stream else 0
 
     @property
     def workspace(self) -> int:
@@ -73,8 +69,7 @@ class ShortTime(FrontEnd):
             checks.whole("with stream=True, hop", self.hop, 1, self.size)
         elif self.frames_in < self.size:
             raise MidgeError("size is over the input's %d frames: use stream=True" % self.frames_in)
-        self.earlier_calls = -(-self.overlap // self.frames_in)
-        spectra = (self.frames_in + self.overlap - self.size) // self.hop + 1
+        spectra = (self.frames_in + self.lookback - self.size) // self.hop + 1
         self.macs = spectra * self.channels * self.size * round(math.log(self.size, 2))
         return spectra, self.columns, self.channels
 
@@ -82,7 +77,7 @@ class ShortTime(FrontEnd):
         if not self._tables:
             self._tables = taper_weights(self.taper, self.size), self.stages()
         taper, stages = self._tables
-        lanes = self._continued(run, self._lanes(run, inputs[0]), self.overlap, zeros=True)
+        lanes = self._continued(run, self._lanes(run, inputs[0]), self.lookback, zeros=True)
         parts = []
         # A board takes one spectrum at a time, as all of them would outgrow its heap.
         count = max(1, backend.BATCH_VALUES // (4 * self.size * len(lanes)))
@@ -139,8 +134,8 @@ class LogMel(ShortTime):
         super().__init__(size, hop, "hann", stream, **common)
         self.rate = checks.number("rate", rate, 1.0, 1e7)
         self.columns = self.bands = checks.whole("bands", bands, 1, 256)
-        self.high = checks.number("high", rate / 2 if high is None else high, 0.0, rate / 2)
-        self.low = checks.number("low", low, 0.0, self.high)
+        self.high = None if high is None else checks.number("high", high, 1e-3, self.rate / 2)
+        self.low = checks.number("low", low, 0.0, self.high or self.rate / 2)
         self.floor = checks.number("floor", floor, 1e-30)
         corners = self._corners()
         if any(int(a) + 1 >= b for a, b in zip(corners, corners[2:])):
@@ -156,7 +151,7 @@ class LogMel(ShortTime):
 
     def _corners(self) -> "list[float]":
         """In bins. Even steps in mel are even ratios of 700 Hz + the frequency."""
-        ratio, steps = (700 + self.high) / (700 + self.low), self.bands + 1
+        ratio, steps = (700 + (self.high or self.rate / 2)) / (700 + self.low), self.bands + 1
         hertz = [(700 + self.low) * ratio ** (step / steps) - 700 for step in range(steps + 1)]
         return [max(frequency, 0) * self.size / self.rate for frequency in hertz]
 

@@ -48,7 +48,7 @@ class Summary(FrontEnd):
         self._require_signal()
         if self.window_frames:
             self._require_multiple("window", self.window_frames, "a call's frames", self.frames_in)
-        self.earlier_calls = self.calls - 1
+        self.lookback = (self.calls - 1) * self.frames_in
         self.macs = 4 * size_of(self.input_shape)
         return (self.feature_count * self.channels,)
 

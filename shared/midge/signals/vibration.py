@@ -46,7 +46,7 @@ class VibrationFingerprint(FrontEnd):
         self.bands = _checked_bands("bands", bands, self.rate / 2)
         self.envelope_bands = _checked_bands("envelope_bands", envelope_bands, self.rate / 4)
         self.carrier = _checked_range("carrier", carrier, self.rate / 2)
-        self.band_count = self.bands[0] + self.envelope_bands[0]
+        self.band_count: int = self.bands[0] + self.envelope_bands[0]
 
     @property
     def workspace(self) -> int:
@@ -62,7 +62,7 @@ class VibrationFingerprint(FrontEnd):
         self._require_multiple("size", self.size, "the frames of a call", self.frames_in)
         checks.shape("a stretch", (self.size, self.channels))
         self.period = self.size // self.frames_in
-        self.earlier_calls = self.frames * self.period - 1
+        self.lookback = self.frames * self.size - self.frames_in
         self.macs = 30 * self.frames_in * self.channels
         return (self.channels * self.band_count,)
 

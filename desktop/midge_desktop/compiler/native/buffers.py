@@ -34,6 +34,7 @@ _INTEGERS = {"b": I8, "B": U8, "h": I16, "H": U16, "i": I32}
 _EXPONENT = 0x7F80_0000
 _BIAS_CHANGE = 1023 - 127  # between the exponents of a double and a float
 _SUMS = 16
+_LONG_SIGNAL = 512  # from this many values, a sensor's counts are worth a longer loop
 
 
 def refuse(k: Function, condition: Condition, cause: int) -> None:
@@ -75,8 +76,8 @@ def reader(tensor: Tensor, target: Target) -> Function:
             with k.when(code.equals(ord(name))):
                 view.require(count, size, min(size, WORD))
                 source, out = k.var(view.address), k.var(room)
-                with k.loop(count):
-                    k.put(F32, out, take(source))
+                for n in k.unrolled(count, 4 if name in "Bhi" and count >= _LONG_SIGNAL else 1):
+                    k.put(F32, out, *[take(source) for _ in range(n)])
                 k.store(ADDRESS, view.pointer, room)
                 with k.when(name != "d"):
                     k.leave(0)

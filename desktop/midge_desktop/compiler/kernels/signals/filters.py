@@ -101,6 +101,7 @@ def decimate(site: Site) -> list[Choice]:
 
 
 def frame(site: Site) -> list[Choice]:
-    kept = site.layer.length - site.layer.frames_in
-    _, steps = continued(site.name, site.source, kept, zeros=True, result=site.output)
+    _, steps = continued(
+        site.name, site.source, site.layer.lookback, zeros=True, result=site.output
+    )
     return [[step] for step in steps]

@@ -63,4 +63,6 @@ def _along(
                 x += WORD
             x += steps[0] - run * WORD
             y += steps[1] - run * WORD
+    if axis == 0 and all(table[:, 0].view(np.int32) >= np.arange(len(spans)) * stride):
+        k.may_overlap(result, source)  # no line is written before it has been read
     return k

@@ -20,8 +20,8 @@ _FEW_BANDS = 64
 def short_time(site: Site) -> list[Choice]:
     layer = site.layer
     spectra, columns, channels = layer.output_shape
-    points, stride = layer.size // 2, channels * WORD
-    signal, steps = continued(site.name, site.source, layer.overlap, zeros=True)
+    points, stride = layer.size // 2, int(channels) * WORD
+    signal, steps = continued(site.name, site.source, layer.lookback, zeros=True)
 
     def within(buffer: Buffer, frames: int) -> Place:
         def place(turn: Turn) -> Value:

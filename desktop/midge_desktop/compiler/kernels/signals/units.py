@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple
 
-from ...language import Condition, Int, Value
+import numpy as np
+
+from ...language import U16, Condition, Int, Value
 from ...program import Step
 
 UNIT_CYCLES = 20_000  # on a Cortex-M4, roughly
@@ -58,15 +61,23 @@ def phased(
     together: bool,
     unless: Callable[[Step], Condition] | None = None,
 ) -> Step:
-    """Takes each lane through the phases. A unit is one part, or `together` a whole lane."""
-    parts = 1 if together else sum(phase.parts for phase in phases)
+    """Takes each lane through the phases. A unit is one part, or `together` a whole lane.
+
+    Unless they run together, a phase that is listed twice is compiled once.
+    """
+    distinct = list(dict.fromkeys(phases))
+    starts = dict(zip(distinct, accumulate((p.parts for p in distinct), initial=0), strict=False))
+    order = [starts[phase] + part for phase in phases for part in range(phase.parts)]
+    parts = 1 if together else len(order)
     k = Step(name, lanes * parts)
     if unless:
         with k.when(unless(k)):
             k.leave()
     with k.each_unit() as unit:
         lane, part = divided(unit, lanes, parts)
-        for group in ([phase] for phase in phases) if together else [phases]:
+        if not together and len(distinct) < len(phases):
+            part = k.load(U16, k.constant(np.array(order, np.uint16)), part * U16.size)
+        for group in ([phase] for phase in phases) if together else [distinct]:
             _dispatch(Turn(k, lane, part), group, 0)
     return k
 

@@ -28,7 +28,8 @@ class _Fingerprint:
     def __init__(self, site: Site) -> None:
         self.site, self.layer = site, site.layer
         layer, channels = site.layer, site.layer.channels
-        self.points, self.row = layer.size // 2, layer.band_count * WORD
+        self.points: int = layer.size // 2
+        self.row: int = layer.band_count * WORD  # bytes of a channel's energies
         self.counters = Buffer(2 * WORD, persistent=True)
         self.stretches = Buffer(channels * (self.points + 1) * PAIR, persistent=True)
         self.energies = Buffer(channels * layer.frames * self.row, persistent=True)
@@ -37,13 +38,16 @@ class _Fingerprint:
     def steps(self) -> list[Step]:
         name, work, points = self.site.name, self._work, self.points
         bands, envelope_bands, carrier = self.layer.edges()
+        transform = fourier.transform(work, points)
         phases = [
             self._taper(),
+            *transform,
             *self._energies(points, bands, 0),
             self._keep_only(*carrier),
             # A forward transform gives the envelope backwards, which has the same spectrum.
-            *fourier.transform(work, points),
+            *transform,
             self._magnitudes(),
+            *fourier.transform(work, points // 2),
             *self._energies(points // 2, envelope_bands, len(bands) - 1),
             self._levels(0, len(bands) - 1),
             self._levels(len(bands) - 1, len(envelope_bands) - 1),
@@ -126,7 +130,6 @@ class _Fingerprint:
                 k.put(F32, y, total)
 
         return [
-            *fourier.transform(work, points),
             fourier.unpacking(work, points, work, PAIR, lambda _, value: value),
             Phase(len(groups), emit),
         ]
