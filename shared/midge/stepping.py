@@ -52,6 +52,7 @@ class Stepper:
         self._native, self._busy = model._call, False
         self.limit(None)
         model._call, model._stepper = self._run, self
+        del model.predict, model.classify  # the loader's shortcuts to the native function
 
     def limit(self, cycles: "int | None") -> int:
         self._counts = [  # units in a slice
@@ -79,6 +80,6 @@ class Stepper:
                     call(arena, STEP, step, first, min(count, units - first))
                     first += count
             result = call(arena, routine, x, y, FINISH)
-            return result
         finally:
             self._busy = False
+        return result

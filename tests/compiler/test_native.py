@@ -48,6 +48,7 @@ def test_predicts_and_classifies_with_the_heap_locked(native_board, install):
         x, out, index = array("f", values), array("f", [0] * 3), None
         micropython.heap_lock()
         model.predict(x, out)
+        model.predict(x, out=out)
         index = model.classify(x)
         model.reset()
         micropython.heap_unlock()
@@ -147,11 +148,18 @@ def test_the_native_function_checks_even_its_private_arguments(native_board, ins
     install(small())
     calls = """(
         call(), call(arena, 0), call(bytearray(8), 0, x, x), call(bytes(len(arena)), 1, x, None),
-        call(bytearray(len(arena)), 1, x, None), call(arena, 99, x, x), call(arena, "0", x, x),
+        call(bytearray(len(arena)), 1, x, None), call(arena, 99, x, x), call(arena, -7, x, x),
         call(arena, -1, 0, bytearray(4)), call(arena, -1, 99, x), call(arena, -2, 0, 0, 1),
     )"""
     native_board.run("call, arena, x = model._call, model._arena, array('f', [1] * 6)")
     assert max(native_board.eval(calls)) < 0
+
+
+@pytest.mark.parametrize("call", ["predict()", "classify()", "classify(x, x)", "predict(x, y=x)"])
+def test_a_wrong_call_is_a_type_error(native_board, install, call):
+    install(small())
+    with pytest.raises(BoardError, match="TypeError"):
+        native_board.run(f"x = array('f', [1] * 6); model.{call}")
 
 
 def test_a_damaged_or_foreign_file_is_refused(native_board, install):

@@ -141,10 +141,10 @@ class Function:
         yield
         self.ops.append(Op("end"))
 
-    def call(self, callee: Function | Value, *args: Int) -> Value:
-        """Call a function, or the address of a C function that returns an int."""
+    def call(self, callee: Function | Value, *args: Int, returns: Type = INT) -> Value:
+        """Call a function, or the address of a C function that `returns` an int or a pointer."""
         if isinstance(callee, Value):
-            return self.emit("call", INT, callee, *args)
+            return self.emit("call", returns, callee, *args)
         return self.emit("call", callee.returns or INT, *args, detail=callee)
 
     def leave(self, *result: Int) -> None:

@@ -17,11 +17,9 @@ from .. import memory
 from ..language import ADDRESS, F32, I32, INT, RAM, Condition, Function, Int, Op, Value
 from ..program import Buffer, Program, Routine, Step, Tensor
 from ..targets import Target
-from . import buffers
+from . import buffers, firmware
+from .shortcuts import with_shortcuts
 
-# Word offsets in MicroPython's structures, which .mpy version 6.3 fixes.
-_FUNCTION_CONTEXT, _CONTEXT_CONSTANTS = 1, 3
-_GET_TYPE, _GET_BUFFER, _TYPE_STR = 56, 65, 74  # in mp_fun_table
 _READ, _WRITE = 1, 2
 
 
@@ -45,8 +43,9 @@ class Entry:
         self._stage, self._reader = cache(self._stage), cache(self._reader)  # type: ignore[method-assign]
         self.writable = buffers.writable(output, target)
         self.write_doubles = buffers.doubles_writer(output.count)
-        self.function = self.k = Function("call", RAM, INT, INT, RAM, returns=RAM)
+        self.k = Function("call", RAM, INT, INT, RAM, returns=RAM)
         self._dispatch()
+        self.function = with_shortcuts(self.k, target)
 
     def _locate(self, buffer: Buffer, op: Op) -> Op:
         if buffer in self.slots:
@@ -58,8 +57,7 @@ class Entry:
         itself, count, keywords, self.arguments = k.parameters
         self._refuse(count < 4)
         self._refuse(keywords.differs(0))
-        context = k.load(ADDRESS, itself, _FUNCTION_CONTEXT * self.word)
-        self.table = k.load(ADDRESS, k.load(ADDRESS, context, _CONTEXT_CONSTANTS * self.word))
+        self.table = firmware.table(k, itself, self.word)
         self.view = k.local(3 * self.word)
         self.arena = self._sized_buffer(0, self.plan.size, _READ | _WRITE)
         number = self._integer(1)
@@ -193,8 +191,8 @@ class Entry:
         second = arguments.SECOND * (position == 3)
         self._get_buffer(position, _READ, arguments.NOT_A_BUFFER + second)
         with self.k.when(self._typecode().equals(ord("B"))):  # so is a str's, but it is no sample
-            type_ = self.k.call(self._firmware(_GET_TYPE), self._argument(position))
-            text = self.k.reinterpret(self._firmware(_TYPE_STR), INT)
+            type_ = self.k.call(self._firmware(firmware.GET_TYPE), self._argument(position))
+            text = self.k.reinterpret(self._firmware(firmware.TYPE_STR), INT)
             self._refuse(type_.equals(text), arguments.NOT_A_BUFFER + second)
         room = self._room(tensor.buffer) if tensor.kind is F32 else self.arena
         self._pass_on(self.k.call(self._reader(tensor), self.view, room), second)
@@ -237,7 +235,7 @@ class Entry:
 
     def _get_buffer(self, position: int, access: Int, cause: int) -> None:
         found = self.k.call(
-            self._firmware(_GET_BUFFER), self._argument(position), self.view, access
+            self._firmware(firmware.GET_BUFFER), self._argument(position), self.view, access
         )
         self._refuse((found & 0xFF).equals(0), cause)
 
@@ -264,4 +262,4 @@ class Entry:
             self._answer(-cause)
 
     def _answer(self, result: Int) -> None:
-        self.k.leave(self.k.reinterpret(self.k.value(result * 2 + 1), RAM))
+        self.k.leave(firmware.small_int(self.k, result))

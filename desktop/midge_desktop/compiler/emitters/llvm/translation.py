@@ -149,7 +149,7 @@ class _Translator:
         if op.detail:
             result = self.b.call(self.module.declare(op.detail), args)
             return [result] if op.detail.returns else []
-        signature = ir.FunctionType(_I32, [arg.type for arg in args[1:]])
+        signature = ir.FunctionType(_TYPES[op.outs[0].type], [arg.type for arg in args[1:]])
         args[0].type = signature.as_pointer()  # llvmlite takes the signature from here
         return [self.b.call(args[0], args[1:])]
 
