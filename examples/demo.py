@@ -133,9 +133,7 @@ def main(folder: Path) -> None:
         )
         before, _ = examine(board.port, y_test)
 
-        print(
-            f"\n4. Teach it {NEW_DIGIT} at its REPL, from {NEW_EXAMPLES} examples among the old ones"
-        )
+        print(f"\n4. At its REPL, teach it {NEW_EXAMPLES} {NEW_DIGIT}s among the old digits")
         print(TEACH.strip())
         run("mpremote", "connect", board.port, "exec", LOAD + TEACH)
 

@@ -3,7 +3,7 @@
 The loader replaces each method with a closure over the native function. A closure passes on what
 it holds before the caller's arguments, and allocates if that makes more than five:
 
-    call(arena, method, x, out)     predict; `out=out` takes two places, so there is no room for more
+    call(arena, method, x, out)     predict; `out=out` takes two places, so no more can be held
     call(0, method, arena, x)       classify
 
 Anything unusual, a refusal included, goes to the Python `method`.
