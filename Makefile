@@ -2,10 +2,13 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: package.json demo test lint bench clean
+.PHONY: package.json demo example test lint bench clean
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/demo.py
+
+example: $(VENV)/.demo
+	$(BIN)/python examples/$(or $(NAME),digits)/train.py $(OPTIONS)
 
 test: lint
 	$(BIN)/pytest -n auto
