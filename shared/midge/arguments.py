@@ -11,7 +11,6 @@ if TYPE_CHECKING:
 # Native code returns minus one of these, less SECOND if it concerns the second argument.
 MISUSE, NOT_A_BUFFER, WRONG_TYPE, WRONG_LENGTH, MISALIGNED, NOT_FINITE, OVERLAPS = range(1, 8)
 SECOND = 8
-DIVERGED, BAD_TARGET = 1, 2  # what "learn" returns for a sample that it has refused
 _FILLING = ("predict", "features")  # the routines whose second argument is `out`
 
 
@@ -32,17 +31,6 @@ def retry(model: "Any", routine: str, x: "Any", y: "Any", code: int) -> int:
         raise MidgeError(_explain(model, routine, bool(second), cause))
     result: int = model._run(routine, x, y)
     return result
-
-
-def refusal(verdict: int) -> MidgeError:
-    """Why `learn` left a model as it was. 0 stands for a bad learning rate."""
-    from midge.trainable import MAX_RATE
-
-    if verdict == DIVERGED:
-        return MidgeError("training diverged: lower the learning rate, or scale the inputs down")
-    if verdict == BAD_TARGET:
-        return MidgeError("this model's loss needs targets from 0 to 1")
-    return MidgeError("learning_rate must be a number from 0 to %d" % MAX_RATE)
 
 
 def _as_array(values: "Any", typecode: str, name: str) -> "Any":

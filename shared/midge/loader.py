@@ -103,7 +103,9 @@ def _trainable(
 
     model = TrainableModel(call, arena, blocks, about)
     start, model.feature_count = about["learning"]["start"], about["learning"]["features"]
-    model._registers, model._number = memoryview(arena)[start : start + 8], array("f", (0,))
+    model._registers = memoryview(arena)[start : start + 8]
+    if model._outputs == 1:
+        model._number = array("f", (0,))
     model.learning_rate = about["learning"]["learning_rate"]
     sizes = [[(n, file.entry(n)[2]) for n in sections] for sections in about["blocks"]]
     layout = file.path, file.fingerprint, about["learning"]["tensors"], sizes

@@ -59,9 +59,9 @@ def test_learns_from_every_kind_of_target_with_the_heap_locked(native_board, ins
         model.learn(x, soft)
         model.learn(x, label)
         model.flush()
-        model.reset_optimizer()
         model.features(x, hidden)
         micropython.heap_unlock()
+        model.reset_optimizer()
         model.learn(list(x), [1, 0, 0])
         """
     )
@@ -151,6 +151,7 @@ def test_tensors_are_live(native_board, install):
         ("model.features(x, array('f', [0] * 3))", "out must hold 9 values"),
         ("model.features(x, bytes(36))", "out must hold floats"),
         ("model.learning_rate = float('nan')", "from 0 to 1000"),
+        ("model.learning_rate = 1001", "from 0 to 1000"),
         ("model.learning_rate = -1", "from 0 to 1000"),
         ("model.learning_rate = '0.1'", "from 0 to 1000"),
         ("midge.load(open('net.midge', 'rb').read()).save()", "no file to save beside"),
@@ -175,7 +176,7 @@ def test_the_stated_ram_is_what_loading_takes(native_board, install):
     for path, data in build.files("net").items():  # the library without line numbers
         native_board.put(path, data)
     native_board.reset()
-    native_board.run("import gc; gc.collect(); before = gc.mem_alloc()")
+    native_board.run("import gc; before = midge = model = 0; gc.collect(); before = gc.mem_alloc()")
     native_board.run("import midge; model = midge.load('net.midge'); gc.collect()")
     taken = native_board.eval("gc.mem_alloc() - before")
     taken += build.code_bytes * (build.target.name == "host")  # which keeps code outside its heap

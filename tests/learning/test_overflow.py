@@ -6,7 +6,7 @@ import pytest
 from cores import rotating
 from learners import OPTIMIZERS, Emulated, assert_same_changes, dense, every_kind, noise
 from midge import SGD, Adam, Dense, Model
-from midge.arguments import BAD_TARGET, DIVERGED
+from midge.upkeep import BAD_TARGET, DIVERGED
 from midge_desktop.compiler.training import Recipe
 
 

@@ -22,7 +22,12 @@ ARCHITECTURES = (
     None, "x86", "x64", "armv6", "armv6m", "armv7m", "armv7em", "armv7emsp", "armv7emdp",
     "xtensa", "xtensawin", "rv32imc", "rv64imc",
 )  # fmt: skip
-_PRIVATE_CONSTANT = re.compile(rb'^(_[A-Z_]+) = (\d+|b?"[^"\\\n]*")(?=$|  #)', re.MULTILINE)
+# Their code is dropped once a model is loaded, but their names stay.
+_LOADING = [f"midge/{module}.py" for module in ("container", "loader", "overlay")]
+_PRIVATE_FUNCTION = re.compile(rb"^def (_[a-z]\w+)", re.MULTILINE)
+_PRIVATE_CONSTANT = re.compile(
+    rb'^(_[A-Z_]+) = (\d+(?: << \d+)?|b?"[^"\\\n]*")(?=$|  #)', re.MULTILINE
+)
 
 
 @cache
@@ -93,9 +98,18 @@ def _without_needless_names(source: bytes) -> bytes:
     return _PRIVATE_CONSTANT.sub(folded, source)
 
 
+def _with_numbered_helpers(source: bytes) -> bytes:
+    """Every module's private functions share the names _0, _1 and so on."""
+    for number, name in enumerate(_PRIVATE_FUNCTION.findall(source)):
+        source = re.sub(rb"(?<![.\w])(?<!    def )%s\b" % name, b"_%d" % number, source)
+    return source
+
+
 @cache
 def _compile(name: str, path: Path, architecture: str | None, line_numbers: bool) -> bytes:
     source = _without_needless_names(path.read_bytes())
+    if name in _LOADING and not line_numbers:
+        source = _with_numbered_helpers(source)
     if architecture is None:
         source = source.replace(b"@micropython.viper", b"#")
     options = [f"-march={architecture}"] if architecture else []

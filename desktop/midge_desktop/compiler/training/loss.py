@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from midge import MidgeError
-from midge.arguments import BAD_TARGET
+from midge.upkeep import BAD_TARGET
 from midge.losses import LINKS, TINY
 
 from ..kernels import maths, moving

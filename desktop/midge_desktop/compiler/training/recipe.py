@@ -7,7 +7,7 @@ from typing import Any
 from midge import MidgeError, checks
 from midge.model import Model
 from midge.optimizers import SGD, Adam, Optimizer
-from midge.trainable import MAX_RATE
+from midge.upkeep import MAX_RATE
 
 # With the settings that only each of them takes.
 OPTIMIZERS = {"sgd": (), "momentum": ("momentum",), "adam": ("beta_1", "beta_2", "epsilon")}

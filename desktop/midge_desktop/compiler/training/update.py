@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cache
 from itertools import groupby
 
-from midge.arguments import DIVERGED
+from midge.upkeep import DIVERGED
 from midge.optimizers import Adam, Optimizer
 
 from ..kernels import moving
