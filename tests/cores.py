@@ -31,6 +31,6 @@ def rotating(cases, share=1, always=("cortex-m4", "host")):
     for index, case in enumerate(cases, 1):
         chosen = [*(TARGETS[name] for name in always), *islice(turns, share)]
         pairs += [on(target, case) for target in chosen]
-        if index * share % len(OTHERS) == 0:
+        if share and index * share % len(OTHERS) == 0:
             next(turns)  # so that a case's variants do not always meet the same cores
     return pairs

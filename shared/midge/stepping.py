@@ -59,7 +59,7 @@ class Stepper:
             min(max(cycles // cost, 1), units) if cycles else units
             for units, cost in zip(self._units, self._cycles)
         ]
-        return max(count * cost for count, cost in zip(self._counts, self._cycles))
+        return int(max(count * cost for count, cost in zip(self._counts, self._cycles)))
 
     def _prepare(self, step: int) -> None:
         pass
@@ -79,7 +79,6 @@ class Stepper:
                 while first < units:
                     call(arena, STEP, step, first, min(count, units - first))
                     first += count
-            result = call(arena, routine, x, y, FINISH)
+            return int(call(arena, routine, x, y, FINISH))
         finally:
             self._busy = False
-        return result

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
     from midge.container import Container
 
+_PIECE_BYTES = 4096  # in one read, during which soft interrupts wait
 _HEADER_BYTES = 16  # they end with a checksum of all the sections' checksums
 
 
@@ -36,23 +37,29 @@ class Streamer(Stepper):
         entries = (file.entry(sections[0]) for sections in blocks)
         self._offsets = [offset if tag == b"BLCK" else 0 for tag, offset, _, _ in entries]
         self._views, self._held = model._blocks, -1
-        self._path: Any = file.path
-        self._file = open(self._path, "rb")  # noqa: SIM115
+        buffer = max((v for v, offset in zip(self._views, self._offsets) if offset), key=len)
+        self._pieces = [buffer[i : i + _PIECE_BYTES] for i in range(0, len(buffer), _PIECE_BYTES)]
+        self._path = str(file.path)
+        self._file: Any = open(self._path, "rb")  # noqa: SIM115
         self._header, self._probe = self._file.read(_HEADER_BYTES), bytearray(_HEADER_BYTES)
 
     def _run(self, arena: bytearray, routine: int, x: "Any", y: "Any") -> int:
         if not self._busy:
-            self._read(0, self._probe)
+            self._file.seek(0)
+            self._check(self._file.readinto(self._probe) and self._probe == self._header)
         return Stepper._run(self, arena, routine, x, y)
 
     def _prepare(self, step: int) -> None:
         block = self._blocks[step]
         if block >= 0 and block != self._held and self._offsets[block]:
-            self._held = -1
-            self._read(self._offsets[block], self._views[block])
+            self._held, left = -1, len(self._views[block])
+            self._file.seek(self._offsets[block])
+            for piece in self._pieces:
+                if left:
+                    left -= self._file.readinto(piece, left)
+            self._check(not left)
             self._held = block
 
-    def _read(self, offset: int, into: "Any") -> None:
-        self._file.seek(offset)
-        if self._file.readinto(into) != len(into) or self._probe != self._header:
+    def _check(self, unchanged: "Any") -> None:
+        if not unchanged:
             raise MidgeError("%s has changed: load it again" % self._path)

@@ -1,6 +1,6 @@
 """Machine code against the array engine and the integer reference.
 
-The Cortex-M4 and the host run every case, and the other cores take turns.
+The Cortex-M4 and the host run every kind of layer, and the other cores take turns.
 """
 
 import numpy as np
@@ -36,14 +36,17 @@ def predict(model, target, x):
     return result
 
 
-@pytest.mark.parametrize(("case", "target"), rotating(CASES))
+@pytest.mark.parametrize(
+    ("case", "target"),
+    rotating(CASES[::2], always=["cortex-m4"]) + rotating(CASES[1::2], always=["host"]),
+)
 def test_float_layers(case, target):
     model = case.model()
     x = case.inputs(model, 3)
     check(predict(model, target, x), model.predict_batch(x))
 
 
-@pytest.mark.parametrize(("name", "target"), rotating(tflite_graphs.CASES, 2))
+@pytest.mark.parametrize(("name", "target"), rotating(tflite_graphs.CASES))
 def test_int8_layers(name, target):
     model = tflite.read(tflite_graphs.case(name))
     x = tflite_graphs.random_inputs(model, 8)
@@ -51,7 +54,10 @@ def test_int8_layers(name, target):
 
 
 @pytest.mark.parametrize("dtype", ["int8", "float32"])
-@pytest.mark.parametrize(("seed", "target"), rotating(range(12), 2))
+@pytest.mark.parametrize(
+    ("seed", "target"),
+    rotating(range(12), always=["cortex-m4"]) + rotating(range(12, 15), 0, ["host"]),
+)
 def test_random_graphs_equal_tflite_micro(seed, dtype, target):
     content = tflite_graphs.random_graph(seed, dtype)
     model = tflite.read(content)

@@ -1,7 +1,6 @@
 """A ROMFS image in which the model is aligned, so that its weights are used where they lie."""
 
 from collections import defaultdict
-from itertools import count
 
 from mpremote.romfs import VfsRomWriter
 
@@ -15,7 +14,9 @@ def image(files: dict[str, bytes]) -> bytes:
     if not all(map(str.isascii, files)):
         raise MidgeError("ROMFS takes only ASCII names: rename the model")
     *_, model = files.values()
-    images = (_padded_image(files, padding) for padding in count())
+    # The model is written last. Its length and the image's are even, so even paddings move it
+    # through every place where it can start.
+    images = (_padded_image(files, padding) for padding in range(0, 4 * WORD, 2))
     return next(image for image in images if image.rindex(model) % WORD == 0)
 
 
@@ -32,9 +33,10 @@ def _write_folder(writer: VfsRomWriter, files: dict[str, bytes]) -> None:
         name, _, rest = path.partition("/")
         if rest:
             folders[name][rest] = content
-        else:
-            writer.mkfile(name, content)
     for name, inside in folders.items():
         writer.opendir(name)
         _write_folder(writer, inside)
         writer.closedir()
+    for path, content in files.items():
+        if "/" not in path:
+            writer.mkfile(path, content)

@@ -7,7 +7,7 @@ and return integers; a float travels as its bits.
 from ...language import FLOAT, Function, Op
 from ...language.values import type_of
 from ...targets import Target
-from . import floats, integers
+from . import by_division, floats, integers
 
 _FLOAT = {
     "add": floats.add,
@@ -17,6 +17,7 @@ _FLOAT = {
     "sqrt": floats.square_root,
     "truncate": floats.truncate,
 }
+_BY_DIVISION = {"div": by_division.divide, "sqrt": by_division.square_root}
 _INTEGER = {"div": integers.divide, "leading_zeros": integers.leading_zeros}
 
 
@@ -25,7 +26,8 @@ def helper_for(op: Op, target: Target) -> Function | None:
     if op.name == "to_float":
         return floats.to_float() if "float" in target.lacks else None
     if type_of(*op.args) is FLOAT:
-        return _FLOAT[op.name]() if "float" in target.lacks and op.name in _FLOAT else None
+        helpers = _FLOAT if "div" in target.lacks else _FLOAT | _BY_DIVISION
+        return helpers[op.name]() if "float" in target.lacks and op.name in helpers else None
     if op.name not in target.lacks:
         return None
     return integers.mul_high(op.detail) if op.name == "mul_high" else _INTEGER[op.name]()

@@ -14,11 +14,15 @@ binding.initialize_all_asmprinters()
 
 
 def emit(entry: Function, target: Target) -> Image:
+    code, spans = link(object_file(entry, target))
+    return Image(code, {f: spans[symbol(index)] for index, f in enumerate(reachable(entry))})
+
+
+def object_file(entry: Function, target: Target) -> bytes:
     machine = binding.Target.from_triple(target.triple).create_target_machine(
         target.cpu, target.features, opt=2, reloc="pic", codemodel="small"
     )
-    code, spans = link(machine.emit_object(optimised_module(entry, target, machine)))
-    return Image(code, {f: spans[symbol(index)] for index, f in enumerate(reachable(entry))})
+    return bytes(machine.emit_object(optimised_module(entry, target, machine)))
 
 
 def optimised_module(

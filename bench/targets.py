@@ -1,0 +1,72 @@
+"""Instructions for each multiply-add on every core, counted in an emulator.
+
+The models and their expected outputs are in ../shared/data/peers.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from midge import Dense, Model
+from midge_desktop import emulation, load
+from midge_desktop.compiler import RawBuild, compile_raw
+from midge_desktop.compiler.targets import TARGETS
+from midge_desktop.emulation import qemu
+from midge_desktop.text import format_table
+
+PEERS = Path(__file__).resolve().parents[2] / "shared" / "data" / "peers"
+WORKLOADS = {
+    "kws_ref_model": "keyword spotting",
+    "pretrainedResnet_quant": "ResNet-8",
+    "vww_96_int8": "visual wake words",
+    "ad01_int8": "anomaly detection",
+}
+SAME_CODE = ("cortex-m33", "esp32-s3")  # as the cortex-m4 and the esp32
+
+
+def count(build: RawBuild, sample: bytes) -> tuple[int, bytes]:
+    """The instructions of one prediction, and its output."""
+    runner = emulation.start(build)
+    runner.write(build.program.input.buffer, sample)
+    measured = runner.measure()
+    assert measured
+    return measured.instructions.total(), runner.read(build.program.output.buffer)
+
+
+def int8_cost(peer: dict[str, Any], target: str) -> float:
+    build = compile_raw(load(PEERS / peer["model"]), target)
+    instructions, output = count(build, (PEERS / peer["input_file"]).read_bytes())
+    if output != (PEERS / peer["expected_file"]).read_bytes():
+        raise AssertionError(f"{peer['workload']} is not exact on {target}")
+    return instructions / int(peer["macs"])
+
+
+def float_cost(target: str) -> float:
+    model = Model((32,), [Dense(64, "relu"), Dense(8)])
+    sample = np.random.default_rng(0).standard_normal(32, np.float32)
+    instructions, _ = count(compile_raw(model, target), sample.tobytes())
+    return instructions / int(sum(layer.macs for layer in model.layers))
+
+
+def main() -> None:
+    if not PEERS.is_dir():
+        print("targets: skipped; needs ../shared/data/peers")
+        return
+    peers = {p["workload"]: p for p in json.loads((PEERS / "cmsis-nn-m4.json").read_text())["int8"]}
+    rows = []
+    for name, target in TARGETS.items():
+        runs = not target.is_desktop and (target.emitter != "xtensa" or qemu.available())
+        if runs and name not in SAME_CODE:
+            costs = [
+                *(int8_cost(peers[workload], name) for workload in WORKLOADS),
+                float_cost(name),
+            ]
+            rows.append([name, *(f"{cost:.2f}" for cost in costs)])
+    print("Instructions for each multiply-add, in an emulator. Every int8 output is exact.")
+    print(format_table(["target", *WORKLOADS.values(), "float 32-64-8"], rows))
+
+
+if __name__ == "__main__":
+    main()
