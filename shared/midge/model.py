@@ -129,14 +129,16 @@ class Model:
         """
         rows, batch = samples.batch_rows(self, x)
         steps = len(rows) // batch
-        workspace = sum(layer.workspace for layer in self.layers) * steps
-        count = max(1, backend.BATCH_VALUES // workspace)
+        most = max(1, backend.BATCH_VALUES // sum(layer.workspace for layer in self.layers))
+        count = max(1, most // steps)  # sequences at a time; one that is longer goes in parts
         sequences, pieces = samples.by_sample(rows, batch), []
         for start in range(0, batch, count):
             piece = sequences[start : min(start + count, batch)]
             run = Run(len(piece))
-            y = graph.forward(self.layers, samples.by_step(piece, run.batch, rows.shape[1]), run)
-            pieces.append(samples.by_sample(samples.result(self, y[-1]), run.batch))
+            piece = samples.by_step(piece, run.batch, rows.shape[1])
+            parts = (piece[at : min(at + most, len(piece))] for at in range(0, len(piece), most))
+            y = stacked([graph.forward(self.layers, part, run)[-1] for part in parts])
+            pieces.append(samples.by_sample(samples.result(self, y), run.batch))
         shape = ((batch, steps) if self.has_state else (batch,)) + self.output_shape
         return backend.shaped(np.concatenate(tuple(pieces), axis=0), shape)
 
