@@ -3,6 +3,7 @@
 import time
 from array import array
 from collections import Counter
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -22,11 +23,12 @@ from midge import (
     VibrationFingerprint,
 )
 from midge.filter_design import band_pass, notch
+from midge.layers.front_end import FrontEnd
 from midge_desktop import emulation
 from midge_desktop.compiler import NativeBuild, RawBuild, compile_model
-from midge_desktop.compiler.language import ADDRESS, I32
+from midge_desktop.compiler.language import ADDRESS, I32, Op
 from midge_desktop.compiler.native.buffers import reader
-from midge_desktop.compiler.program import Routine, Step, Tensor
+from midge_desktop.compiler.program import Buffer, Routine, Step, Tensor
 from midge_desktop.quantization import quantize
 from midge_desktop.text import format_table
 from midge_desktop.training import front_ends
@@ -74,6 +76,29 @@ def cycles_by_layer(build: NativeBuild, typecode: str) -> Counter[str]:
     return totals
 
 
+def longest_unit(build: NativeBuild) -> int:
+    """In cycles, of the front end's units: a sliced call cannot pause inside one."""
+    program, longest, number = build.program, 0, Buffer(4)
+    for step in program.routines["predict"].steps:
+        if not isinstance(program.layers[step.layers[0]], FrontEnd):
+            continue
+        k = copy(step)  # does only the unit whose number is in the arena
+        if step.units > 1:
+            k.parameters, k.units, k.ops, k.buffers = step.parameters[:2], 1, [], [*step.buffers]
+            span = zip(step.parameters[2:], (k.load(I32, k.at(number)), 1), strict=True)
+            k.ops += [Op("copy", (name,), (value,)) for name, value in span] + step.ops
+        alone = Routine(((k,),), program.input, program.output, number=(number, step.units))
+        runner = emulation.start(
+            RawBuild(replace(program, routines={"predict": alone}), build.target)
+        )
+        for unit in range(step.units):
+            runner.write(number, array("i", [unit]).tobytes())
+            measured = runner.measure()
+            assert measured and measured.cycles
+            longest = max(longest, measured.cycles.total())
+    return longest
+
+
 def on_a_cortex_m4() -> None:
     classifier = vibration(*network(32, 16, 8))
     int8 = quantize(classifier, counts((2, classifier.warm_up, *classifier.input_shape), "f"))
@@ -97,9 +122,13 @@ def on_a_cortex_m4() -> None:
         build = compile_model(model, "cortex-m4")
         cycles = cycles_by_layer(build, typecode)
         sizes = build.code_bytes, build.weight_bytes, build.arena_bytes, build.ram_bytes
-        rows.append([name, cycles.total(), *sizes])
+        rows.append([name, cycles.total(), longest_unit(build), *sizes])
         details.append(f"{name}: " + ", ".join(f"{k} {n:,}" for k, n in cycles.most_common(5)))
-    print(format_table(["one call", "cycles", "code", "weights", "arena", "all RAM"], rows))
+    print(
+        format_table(
+            ["one call", "cycles", "longest unit", "code", "weights", "arena", "all RAM"], rows
+        )
+    )
     print("", *details, sep="\n")
 
 

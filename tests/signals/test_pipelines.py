@@ -1,5 +1,8 @@
 """Front ends through training, shrinking and compiling, and on MicroPython."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from bench import signals as bench
@@ -29,7 +32,6 @@ from midge.signals.statistics import STATISTICS
 from midge_desktop import emulation, fit
 from midge_desktop.board.description import describe
 from midge_desktop.compiler import compile_model
-from midge_desktop.compiler.schedules import estimate
 from midge_desktop.compiler.targets import TARGETS
 from midge_desktop.folding import fold
 from midge_desktop.pruning import prune
@@ -126,6 +128,13 @@ def test_features_of_a_recording_are_those_of_its_full_windows(name, monkeypatch
         assert front_ends.features(front, recording[:frames]).shape == (0, *front.output_shape)
 
 
+def test_a_long_sequence_is_predicted_in_parts(monkeypatch):
+    model, x = untrained(GRU(3)), contractions(3)[0]
+    whole = model.predict_batch(x)
+    monkeypatch.setattr(midge.arrays.backend, "BATCH_VALUES", 1200)
+    assert_allclose(model.predict_batch(x), whole, atol=1e-5)
+
+
 def test_a_streamed_clip_equals_the_whole_clip():
     x = np.random.default_rng(0).normal(size=(3200, 1))
     streamed = Model((640, 1), [LogMel(16000, stream=True), Frame(7)])
@@ -164,8 +173,7 @@ def test_the_fingerprint_finds_a_bearings_impacts():
 def test_the_targets_for_a_cortex_m4():
     def built(model):
         build = compile_model(model, "cortex-m4")
-        for step in build.program.steps:
-            assert estimate(step, build.target).cycles / step.units < 30_000
+        assert bench.longest_unit(build) < 30_000
         return build
 
     assert bench.cycles_by_layer(built(bench.emg()), "i").total() < 145_000  # and the vote
@@ -233,3 +241,10 @@ def test_a_board_learns_behind_a_front_end(native_board, middle, depth):
     after = model.predict_batch(x[None])[0]
     assert abs(after - before).max() > 0.05
     assert_allclose(native_board.eval("stream()"), after, atol=1e-3)
+
+
+def test_the_manuals_examples_run():
+    manual = (Path(__file__).parents[2] / "docs" / "signals.md").read_text()
+    exec("".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), names := {})
+    assert names["model"].warm_up == 4
+    assert names["x"].shape == (17, 32)

@@ -71,7 +71,7 @@ def _as_text(report: dict[str, Any]) -> str:
         format_table(header, rows, left=4),
     ]
     if report["has_state"]:
-        lines.append("recurrent: shapes and multiply-adds are for one time step")
+        lines.append("keeps state: shapes and multiply-adds are for one call")
     for name in ("columns", "labels"):
         if any(report[name] or ()):
             more = ", ..." if len(report[name]) > 40 else ""
