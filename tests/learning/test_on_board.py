@@ -183,3 +183,17 @@ def test_the_stated_ram_is_what_loading_takes(native_board, install):
     assert taken <= build.ram_bytes
     overhead = taken - build.code_bytes - build.weight_bytes - build.arena_bytes
     assert overhead <= 6 * 1024 * build.target.pointer_bytes // 4
+
+
+def test_slices_change_nothing(native_board, install):
+    layers = [Dense(40, "relu"), GRU(12), Dense(3, "softmax")]
+    install(Model((6,), layers, settings={"bptt_depth": 3, "learning": {"optimizer": "adam"}}))
+    work = """
+        for label in (0, 2, 1, 1):
+            model.learn(x, label)
+        print(model.features(x, array("f", [0] * 12)), model.predict(x))
+        """
+    whole = native_board.run(work)
+    restart(native_board)
+    native_board.run("from midge.stepping import run_in_slices; run_in_slices(model, cycles=500)")
+    assert native_board.run(work) == whole

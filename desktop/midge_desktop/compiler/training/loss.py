@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from midge import MidgeError
-from midge.upkeep import BAD_TARGET
 from midge.losses import LINKS, TINY
+from midge.upkeep import BAD_TARGET
 
 from ..kernels import maths, moving
 from ..kernels.elementwise import activation_step

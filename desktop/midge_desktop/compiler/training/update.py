@@ -10,8 +10,8 @@ from dataclasses import replace
 from functools import cache
 from itertools import groupby
 
-from midge.upkeep import DIVERGED
 from midge.optimizers import Adam, Optimizer
+from midge.upkeep import DIVERGED
 
 from ..kernels import moving
 from ..language import F32, FLOAT, I32, INT, Int, Operand, Value
