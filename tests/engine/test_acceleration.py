@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from cases import CASES
-from midge import SGD, Adam, Conv2D, Dense, MaxPool2D, Model
+from midge import SGD, Adam, BatchNormalization, Conv2D, Dense, DepthwiseConv2D, MaxPool2D, Model
 from midge.learning import DivergenceError
 from midge_desktop.acceleration import WORTHWHILE, accelerated
 from midge_desktop.acceleration.substitutes import substitute_for
@@ -47,6 +47,22 @@ def test_wide_layers_with_adam_and_ties(filters, use_bias):
     random = np.random.default_rng(filters)
     x, labels = random.normal(size=(19, 9, 10, 2)), random.integers(0, 5, 19)
     assert_same_training(Model((9, 10, 2), layers), x, labels, lambda: Adam(1e-3, epsilon=1e-3))
+
+
+@pytest.mark.parametrize("channels", [3, 16, 37, 70])
+@pytest.mark.parametrize("frozen", [False, True])
+def test_separable_blocks(channels, frozen):
+    layers = [
+        Conv2D(channels, 1),
+        BatchNormalization(trainable=not frozen),
+        DepthwiseConv2D(3, 2, "same", activation="tanh"),
+        DepthwiseConv2D((2, 3), dilation_rate=(2, 1), use_bias=False),
+        BatchNormalization(),
+        Dense(5, "softmax"),
+    ]
+    random = np.random.default_rng(channels)
+    x, labels = random.normal(2, size=(7, 9, 10, 2)), random.integers(0, 5, 7)
+    assert_same_training(Model((9, 10, 2), layers), x, labels, lambda: SGD(1e-3))
 
 
 def test_overflow_is_still_noticed():

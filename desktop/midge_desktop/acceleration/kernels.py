@@ -43,15 +43,20 @@ class Gather:
 _GATHER = (POINTER, INT, POINTER, INT)
 
 
-def product(a: Floats, gather: Gather, b: Floats, bias: Any = None, out: Any = None) -> Floats:
-    """The gathered matrix times `b`, plus a row of biases."""
+def product(
+    a: Floats, gather: Gather, b: Floats, bias: Any = None, out: Any = None, *, apart: bool = False
+) -> Floats:
+    """The gathered matrix times `b`, plus a row of biases.
+
+    With `apart`, channels do not mix: column c of `b` meets the values c places further on in `a`.
+    """
     a, b = np.ascontiguousarray(a), np.ascontiguousarray(b)
     count, width = len(gather.rows), b.shape[1]
     out = np.empty((count, width), np.float32) if out is None else out
     bias = np.zeros(width, np.float32) if bias is None else bias
     registers, lanes = vector_registers()
-    _product(_width(width, lanes * registers // 8))(
-        _address(a, gather.last + 1),
+    _product(_width(width, lanes * registers // 8), _MOST_ROWS if count > 1 else 1, apart)(
+        _address(a, gather.last + (width if apart else 1)),
         *gather.arguments,
         _address(b, len(gather.columns) * width),
         width,
@@ -62,11 +67,11 @@ def product(a: Floats, gather: Gather, b: Floats, bias: Any = None, out: Any = N
 
 
 @cache
-def _product(width: int) -> Callable[..., None]:
+def _product(width: int, most_rows: int, apart: bool) -> Callable[..., None]:
     k = Kernel(width, POINTER, *_GATHER, POINTER, INT, POINTER, POINTER)
     a, rows, row_count, columns, depth, b, b_width, bias, out = k.parameters
     registers, lanes = vector_registers()
-    block = min(_MOST_ROWS, (registers - 2) // max(width // lanes, 1) - 1)
+    block = min(most_rows, (registers - 2) // max(width // lanes, 1) - 1)
     with k.across(b_width) as column, k.loop(row_count, block) as first:
         # A block that runs past the last row computes that row again.
         last = k.sub(row_count, INT(1))
@@ -77,7 +82,8 @@ def _product(width: int) -> Callable[..., None]:
             offset = k.entry(columns, term)
             factor = k.read(k.at(b, column), k.mul(term, b_width))
             for start, total in zip(starts, sums, strict=True):
-                value = k.splat(k.load(k.at(start, offset), typ=FLOAT))
+                place = k.at(start, offset)
+                value = k.read(place, column) if apart else k.splat(k.load(place, typ=FLOAT))
                 k.store(k.intrinsic("fmuladd", value, factor, k.load(total)), total)
         for number, total in zip(numbers, sums, strict=True):
             k.write(k.load(total), k.at(out, column), k.mul(number, b_width))

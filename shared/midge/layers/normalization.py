@@ -66,17 +66,24 @@ class BatchNormalization(Layer):
         if np.min(self.weights["moving_variance"]) < 0:
             raise MidgeError("moving_variance must not be negative")
 
+    def uses_batch(self, run: "Run") -> bool:
+        return bool(run.random) and self.trainable and run.batch > 1
+
+    def track(self, run: "Run", mean: "Array", variance: "Array", count: int) -> None:
+        """Bring the moving statistics nearer to those of `count` values."""
+        weights, unbiased = self.weights, variance * (count / (count - 1))
+        for name, value in (("moving_mean", mean), ("moving_variance", unbiased)):
+            run.changes.append((weights[name], (value - weights[name]) * (1 - self.momentum)))
+
     def forward(self, run: "Run", *inputs: "Array") -> "tuple[Array, Any]":
         weights = self.weights
         x = inputs[0].reshape((-1, self.input_shape[-1]))
-        from_batch = bool(run.random) and self.trainable and run.batch > 1
+        from_batch = self.uses_batch(run)
         mean = backend.column_sums(x) / len(x) if from_batch else weights["moving_mean"]
         x = x - mean
         variance = backend.column_sums(x * x) / len(x) if from_batch else weights["moving_variance"]
         if from_batch:
-            unbiased = variance * (len(x) / (len(x) - 1))
-            for name, value in (("moving_mean", mean), ("moving_variance", unbiased)):
-                run.changes.append((weights[name], (value - weights[name]) * (1 - self.momentum)))
+            self.track(run, mean, variance, len(x))
         scale = 1.0 / np.sqrt(variance + self.epsilon)
         x *= scale
         return x * weights["gamma"] + weights["beta"], (x, scale, from_batch)
