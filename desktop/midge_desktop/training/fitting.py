@@ -39,7 +39,7 @@ def fit(
     learning_rate: float | None = None,
     decay: Decay = "plateau",
     class_weights: ClassWeights = None,
-    augment: Augmentation | None = None,
+    augment: Augmentation | Sequence[Augmentation] | None = None,
     depth: int = 0,
     scale_targets: bool = False,
     keep_start: bool = False,
@@ -82,7 +82,8 @@ def fit(
             data, held_out = scaling.scaled(data), held_out and scaling.scaled(held_out)
             afterwards.enter_context(scaling.scaled_outputs())
         afterwards.enter_context(accelerated(model, len(data)))
-        loop = Loop(model, data, held_out, history, batch_size, augment, depth, seed, monitor)
+        hooks = [augment] if callable(augment) else augment or []
+        loop = Loop(model, data, held_out, history, batch_size, hooks, depth, seed, monitor)
         loop.run(schedule, keep_start, progress)
     return history
 

@@ -1,7 +1,7 @@
 """The loop over epochs and batches."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,7 +30,7 @@ class Loop:
     held_out: Dataset | None
     history: History
     batch_size: int
-    augment: Augmentation | None
+    augment: Sequence[Augmentation]
     depth: int
     seed: int
     monitor: Monitor
@@ -83,8 +83,8 @@ class Loop:
         every_step, total = batches.has_step_targets(model, self.data), 0.0
         for x, y in batches.shuffled_batches(self.data, self.batch_size, every_step, rng):
             share = len(x) / len(self.data)
-            if self.augment:
-                x, y = self.augment(x, y, rng)
+            for augment in self.augment:
+                x, y = augment(x, y, rng)
             loss = model.learn_batch(
                 to_model_input(model, x), y, every_step=every_step, depth=self.depth
             )
