@@ -15,20 +15,20 @@ if TYPE_CHECKING:
 
 
 class Decoder(Listener):
-    """Says rest while an electrode is off, samples are lost or none come, and `sound` is False."""
+    """While an electrode is off or samples are missing, it says rest and `signal_ok` is False."""
 
     def __init__(self, model: "Any", sensor: "Source", **changes: "Any") -> None:
         super().__init__(model, sensor, **changes)
         self._patience = 2000 * (self.capture.hop + sensor.backlog) // sensor.rate + 2  # ms
         self._seen: "dict[int, tuple[int, int]]" = {}  # by class: windows, and their levels' sum
         self._last = -1  # a class that comes again is measured afresh
-        self._stalled = self.sound = False
+        self._stalled = self.signal_ok = False
         if kept := self._kept(".effort"):
             for index, level in enumerate(array("i", kept)[: len(self.levels)]):
                 self.levels[index] = level
 
     def __exit__(self, *_: object) -> None:
-        self.capture.stop()
+        super().__exit__()
         self.reset()
 
     def decide(self) -> int:
@@ -37,13 +37,14 @@ class Decoder(Listener):
         block, start, sound = self.block, ticks_ms(), False
         while capture.waiting() < capture.hop:
             if ticks_diff(ticks_ms(), start) > self._patience:
+                self._check_started()
                 self._stalled = True
                 break
             idle()
         else:  # the block after a stall may start before it
             sound = capture.read(block) and not self._stalled
             self._stalled = False
-        self.sound = sound
+        self.signal_ok = sound
         if sound:
             self.step(block)
         else:

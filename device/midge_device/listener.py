@@ -25,8 +25,9 @@ class Listener(Decider):
                     "the model needs a sensor with %s %r, not %r: change sensor.py, or train again"
                     % (name, wanted, found)
                 )
-        self.capture = Capture(sensor, shape[0])
+        self.capture = Capture(sensor, shape[0] if len(shape) == 2 else 1)
         self.block = self.capture.new_block()
+        self._started = False
 
     def __enter__(self) -> "Any":
         labels = self.model.labels or []  # personalising may have added one
@@ -34,10 +35,16 @@ class Listener(Decider):
         self.capture.start()
         self.capture.interleave(self.model)
         self.restart()
+        self._started = True
         return self
 
     def __exit__(self, *_: object) -> None:
         self.capture.stop()
+        self._started = False
+
+    def _check_started(self) -> None:
+        if not self._started:
+            raise MidgeError("the sensor is not running: do this inside a `with` block")
 
     def _kept(self, suffix: str, content: "Any" = None) -> "Any":
         """Read or write a small file beside the model's. A power cut leaves the old or the new."""

@@ -74,6 +74,7 @@ class Monitor(Listener):
 
     def _snapshot(self) -> None:
         """Run the model over one window without a gap."""
+        self._check_started()
         model, capture, block = self.model, self.capture, self.block
         model.reset()
         filled = spoiled = 0

@@ -69,6 +69,15 @@ def test_validation_shares_no_frame_with_training(people, takes, made_up, tmp_pa
     assert set(training.groups).isdisjoint(held_out.groups) == (max(people, takes) > 2)
 
 
+def test_recordings_are_found_as_people_keep_them(made_up, tmp_path):
+    for folder in "ann/monday", "bob/monday", "cy", "cy/bad takes", ".trash/dee":
+        (tmp_path / folder).mkdir(parents=True)
+        store.add_take(tmp_path / folder, Take.of(" Rest", made_up.emg_sensor, np.ones((9, 8))))
+    recordings = sensing.read_recordings(tmp_path, tmp_path / "cy")
+    assert list(recordings) == [str(tmp_path / name) for name in ("ann/monday", "bob/monday", "cy")]
+    assert sensing.front_end(recordings).settings["decision"]["rest"] == "Rest"
+
+
 def test_a_new_machine_is_compared_with_its_own_baseline(
     vibration_model, made_up, midge_command, tmp_path
 ):
@@ -124,6 +133,7 @@ def test_mistakes_are_named(emg_model, made_up, midge_command, tmp_path):
     assert "means no movement? Give --rest" in train(data)
     assert "not one of the labels" in train(data, "--rest=relax")
     assert "confidence must be" in train(data, "--rest=open", "--confidence=80")
+    assert "gives whole windows" in train(data, "--rest=open", "--layers=gru(8)")
     assert "at least 6400" in train(data, "--rest=open", "--preset=vibration")
     store.add_take(data, Take.of("rest", made_up.emg_sensor, made_up.emg("rest", 399)))
     assert "'rest' never lasts the 0.2 s" in train(data)

@@ -77,6 +77,7 @@ def emg_board(emg_model, made_up, virtual_board, tmp_path):
 def test_the_decoder_says_rest_whenever_the_signal_is_in_doubt(emg_board):
     link, waking = emg_board("stm32"), "rrrrro"  # four hops fill the window, three votes win
     assert link.eval("hear(8)") == waking + "oo"
+    assert not link.eval("hasattr(decoder.model, '_stepper')")  # hard handlers need no slices
     link.run("chip.positive_off = 0x04")
     assert link.eval("hear(4), decoder.speed, decoder.capture.lead_off") == ("rrrr", 0, 4)
     link.run("chip.positive_off = 0")
@@ -84,24 +85,29 @@ def test_the_decoder_says_rest_whenever_the_signal_is_in_doubt(emg_board):
     link.run("board.write_flash(3000)")
     assert link.eval("hear(7), decoder.capture.lost > 0") == ("r" + waking, True)
     link.run("board.cut.add('IRQ'); before = board.now")
-    assert link.eval("hear(1), decoder.sound") == ("r", False)
+    assert link.eval("hear(1), decoder.signal_ok") == ("r", False)
     assert link.eval("board.now - before") < 110e6
     link.run("board.cut.clear()")
     assert link.eval("hear(8)").startswith("r" + waking[:-1])
     assert link.eval("hear(1), decoder.__exit__(), decoder.label") == ("o", None, "rest")
+    with pytest.raises(BoardError, match="inside a `with` block"):
+        link.run("hear(3)")
 
 
-@pytest.mark.parametrize("family", ["stm32", "esp32"])
-def test_inference_is_sliced_only_where_handlers_are_soft(family, emg_board):
-    link = emg_board(family)
-    assert link.eval("hear(8), hasattr(decoder.model, '_stepper')") == (
-        "rrrrrooo",
-        family == "esp32",
-    )
-    if family == "esp32":
-        stepper = "decoder.model._stepper"
-        longest = link.eval(f"max(a * b for a, b in zip({stepper}._counts, {stepper}._cycles))")
-        assert longest <= 160e6 / 2000 / 2
+def test_inference_pauses_for_soft_handlers(emg_board):
+    link = emg_board("esp32")
+    link.run("""
+        stepper, slices = decoder.model._stepper, []
+        native = stepper._native
+        def charged(arena, routine, *rest):  # twice the compiler's estimate, at 160 MHz
+            if routine < 0:
+                slices.append(2 * stepper._cycles[rest[0]] * rest[2] / 160)
+                board.run_native(slices[-1])
+            return native(arena, routine, *rest)
+        stepper._native = charged
+        """)
+    assert link.eval("hear(20), decoder.capture.lost") == ("r" * 5 + "o" * 15, 0)
+    assert link.eval("sum(slices) / 20") > 250 >= link.eval("max(slices)")
 
 
 def test_another_sensor_is_refused(emg_model, native_board):

@@ -11,6 +11,7 @@ from midge.model import Model
 from midge_desktop import sensing
 from midge_desktop.cli import common
 from midge_desktop.data import Dataset, Options
+from midge_desktop.data.cells import as_text
 from midge_desktop.sensing import presets
 from midge_desktop.sensing.windowing import Recordings, find_recordings
 
@@ -22,7 +23,7 @@ def add_preset_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("recordings and sound", "See docs/decisions.md.").add_argument
     add("--preset", choices=(*presets.PRESETS, "none"), help="the front end (default: by sensor)")
     add("--mains", choices=_MAINS, help="the hum to take out of EMG, in Hz (default: both)")
-    add("--rest", metavar="LABEL", help="the label that means no movement, no event or no fault")
+    add("--rest", type=as_text, metavar="LABEL", help="which means no movement, event or fault")
 
 
 def add_rule_options(parser: ArgumentParser) -> None:

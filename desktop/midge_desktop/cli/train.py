@@ -62,7 +62,7 @@ def run(args: Namespace) -> None:
     front, model, data = signals.read_training_data(args.data, args, model)
     if args.confusion and not data.has_classes:
         raise MidgeError("these targets are real values, so there is no --confusion matrix")
-    spec = args.layers or (hidden_layers(front, data) if front else default_layers(data))
+    spec = hidden_layers(front, data, args.layers) if front else args.layers or default_layers(data)
     build = partial(build_model, spec=spec, seed=args.seed)
     folds = _cross_validate(build, data, args) if args.folds else []
     result: dict[str, Any] = {"folds": _report_folds(folds, data, args)} if folds else {}

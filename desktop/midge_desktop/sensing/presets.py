@@ -19,10 +19,12 @@ from midge.signals.gauges import Baseline, Effort
 from midge.signals.spectra import LogMel
 from midge.signals.statistics import Standardize, WindowStatistics
 from midge.signals.vibration import VibrationFingerprint
+from midge_desktop.data.cells import as_text
 from midge_desktop.data.dataset import Dataset
 from midge_desktop.recording import Sensor
 from midge_desktop.sensing.windowing import Recordings, check_sensor, commissioned, describe
 from midge_desktop.training import front_ends
+from midge_desktop.training.layer_spec import parse_layers
 from midge_desktop.training.networks import default_layers
 
 MAINS = 50, 60  # Hz
@@ -127,9 +129,9 @@ def front_end(
     sensor = next(iter(recordings.values())).sensor
     preset = preset or _BY_SENSOR.get(sensor.name, "motion")
     if preset not in PRESETS:
-        raise MidgeError(f"there is no preset {preset!r}: use {', '.join(PRESETS)}")
-    labels = sorted({label for made in recordings.values() for label in made.labels})
-    rest = _resting_label(labels, rest, preset)
+        raise MidgeError(f"recordings take the presets {', '.join(PRESETS)}, not {preset!r}")
+    labels = sorted({as_text(label) for made in recordings.values() for label in made.labels})
+    rest = _resting_label(labels, rest and as_text(rest), preset)
     hop, layers, rule = PRESETS[preset](_Brief(sensor, recordings, mains))
     settings = {"preset": preset, "sensor": describe(sensor), "decision": {"rest": rest} | rule}
     front = Model((hop, sensor.channels), layers, settings=settings)
@@ -144,18 +146,20 @@ def front_end(
     return front
 
 
-def hidden_layers(front: Model, data: Dataset) -> str:
-    """In the language of `--layers`."""
+def hidden_layers(front: Model, data: Dataset, given: str | None = None) -> str:
+    """In the language of `--layers`: those `given`, if they suit, or else the preset's."""
+    if given and any(layer.has_state for layer in parse_layers(given, 1)):
+        raise MidgeError(
+            "a preset's front end gives whole windows, which a recurrent layer cannot take: "
+            "use other --layers, or build the model in Python (see docs/signals.md)"
+        )
+    if given:
+        return given
     return "32, 16" if front.settings.get("preset") == "vibration" else default_layers(data)
 
 
 def assemble(front: Model, network: Model, data: Dataset | None = None) -> Model:
     """The whole model. Given the training windows, speeds are scaled to their efforts."""
-    if network.has_state:
-        raise MidgeError(
-            "a preset's front end gives whole windows, which a recurrent layer cannot take: "
-            "use other --layers, or build the model in Python (see docs/signals.md)"
-        )
     model = front_ends.join(front, network)
     model.settings = json.loads(json.dumps(front.settings | network.settings))
     if data is not None and isinstance(effort := front.layers[-1], Effort):

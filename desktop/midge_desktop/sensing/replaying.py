@@ -13,6 +13,7 @@ from midge import MidgeError
 from midge.decisions import Decider
 from midge.model import Model
 from midge.signals.gauges import Effort
+from midge_desktop.data.cells import as_text
 from midge_desktop.data.dataset import Array
 from midge_desktop.recording import Recording
 from midge_desktop.sensing.windowing import Recordings, check_sensor, commissioned, snapshots
@@ -98,7 +99,8 @@ def score_decisions(model: Model, recordings: Recordings) -> Score:
     for made in recordings.values():
         decisions = replay(model, made)
         said_parts.append(decisions.label)
-        true_parts.append(np.array([take.label for take in made.takes], object)[decisions.take])
+        labels = np.array([as_text(take.label) for take in made.takes], object)
+        true_parts.append(labels[decisions.take])
     said, true = np.concatenate(said_parts), np.concatenate(true_parts)
     rest = Decider(model.copy()).label
     active, acted = true != rest, said != rest

@@ -1,5 +1,6 @@
 """Recordings as a front end sees them: the features of every window that no gap touches."""
 
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from midge import MidgeError
 from midge.model import Model
 from midge.signals.gauges import Baseline
 from midge_desktop import recording
+from midge_desktop.data.cells import as_text
 from midge_desktop.data.dataset import Array, Dataset, Options, Request
 from midge_desktop.data.targets import encode_targets
 from midge_desktop.progress import progress_bar
@@ -23,12 +25,16 @@ _SHIFTS = 4  # windows that start within one period, where that is longer than a
 
 
 def find_recordings(path: Path) -> list[Path]:
-    """The path itself if it is a recording, or else those in this folder."""
-    if recording.is_recording(path):
-        return [path]
-    folders = sorted(path.iterdir()) if path.is_dir() else []
-    visible = (folder for folder in folders if not folder.name.startswith((".", "__MACOSX")))
-    return [folder for folder in visible if folder.is_dir() and recording.is_recording(folder)]
+    """The path itself if it is a recording, or else those below it."""
+    if not path.is_dir():
+        return [path] if recording.is_recording(path) else []
+    found = []
+    for folder, folders, files in os.walk(path, followlinks=True):
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        if any(name.endswith(".npz") for name in files) and recording.is_recording(Path(folder)):
+            found.append(Path(folder))
+            folders.clear()  # where takes that went wrong may have been put aside
+    return found
 
 
 def read_recordings(*paths: str | Path) -> dict[str, Recording]:
@@ -38,7 +44,7 @@ def read_recordings(*paths: str | Path) -> dict[str, Recording]:
         for path in map(Path, paths)
         for folder in find_recordings(path) or [path]
     }
-    names = [folder.name for folder in found]
+    names = [folder.absolute().name for folder in found.values()]
     if len(set(names)) < len(names):
         names = [str(folder) for folder in found.values()]
     return dict(zip(names, map(recording.read, found.values()), strict=True))
@@ -128,7 +134,7 @@ def commissioned(model: Model, source: Recording | Array) -> Model:
         return model
     healthy = model.settings.get("decision", {}).get("rest")
     stretches: Iterable[Array] = (
-        (stretch.counts for stretch in source.stretches() if stretch.label == healthy)
+        (stretch.counts for stretch in source.stretches() if as_text(stretch.label) == healthy)
         if isinstance(source, Recording)
         else [source]
     )
