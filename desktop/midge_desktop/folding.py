@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from midge.layers.convolution import Convolution
+from midge.layers.convolution import Conv2D, Convolution
 from midge.layers.dense import Dense
 from midge.layers.elementwise import Activation, Dropout
 from midge.layers.merging import Add, Binary, Multiply, Subtract
@@ -21,6 +21,7 @@ from midge_desktop.editing import Node, needed, nodes_of, reader_counts, rebuild
 
 Array = NDArray[Any]
 _CLAMPS = ("relu", "relu6")
+_WIDEST_SCALES = 4  # the ratio among inputs' scales that costs an int8 kernel two bits
 
 
 def fold(model: Model, keep: Collection[int] = ()) -> Model:
@@ -38,6 +39,32 @@ def fold_with_places(model: Model, keep: Collection[int] = ()) -> tuple[Model, d
     nodes = _merge(_bypass(nodes, kept), kept)
     indices = (node.layer.index for node in nodes[1:])
     return rebuild(model, nodes), {old: new for new, old in enumerate(indices) if old >= 0}
+
+
+def without_input_scaling(model: Model, frozen: int) -> Model:
+    """A folded float model with its first layer's scaling moved into the second's kernel.
+
+    That is done where it is exact, and the second is among the first `frozen` layers. An int8
+    input then needs no detour through float.
+    """
+    nodes = nodes_of(model)
+    if frozen < 2 or not (affine := affine_of(model.layers[0])):
+        return model
+    (scale, shift), (source, scaling, host), layer = affine, nodes[:3], model.layers[1]
+    readers = reader_counts(nodes)
+    if not isinstance(layer, Dense | Conv2D) or (readers[source], readers[scaling]) != (1, 1):
+        return model
+    if abs(scale).max() > _WIDEST_SCALES * abs(scale).min():
+        return model
+    if isinstance(layer, Conv2D) and shift.any():  # padding would not be shifted
+        w = layer.window
+        if (w.padded_h, w.padded_w) != (w.height, w.width):
+            return model
+    kernel = layer.weights["kernel"]
+    scale, shift = (np.resize(each, kernel.shape[1]) for each in (scale, shift))
+    weights = {"kernel": kernel * scale, "bias": layer.weights.get("bias", 0) + kernel @ shift}
+    host.inputs, host.changes = [source], {"weights": weights, "use_bias": True}
+    return rebuild(model, [source, *nodes[2:]])
 
 
 def _bypass(nodes: list[Node], kept: set[Node]) -> list[Node]:
@@ -111,7 +138,7 @@ def _absorb_activation(host: Node, node: Node) -> bool:
 
 def _absorb_scaling(node: Node, may_change_source: bool) -> list[Node]:
     """What is left of a layer once the one before it has taken all that it can."""
-    affine, source = _affine(node.layer), node.inputs[0]
+    affine, source = affine_of(node.layer), node.inputs[0]
     if affine is None:
         return [node]
     scale, shift = affine
@@ -133,7 +160,7 @@ def _absorb_scaling(node: Node, may_change_source: bool) -> list[Node]:
     return [*steps, Node(Add(weights={"operand": shift}), steps[-1:] or [source])]
 
 
-def _affine(layer: Any) -> tuple[Array, Array] | None:
+def affine_of(layer: Any) -> tuple[Array, Array] | None:
     """(scale, shift) if the layer is x * scale + shift in float, by channel."""
     if layer.quant or not isinstance(layer, BatchNormalization | Normalization | Binary):
         return None

@@ -29,6 +29,7 @@ def configure(parser: ArgumentParser) -> None:
         help="leave the last N layers with weights in float, so that a board can train them",
     )
     add("--int8-ends", action="store_true", help="take and give int8 instead of float32")
+    add("--pixels", action="store_true", help="take int8: each pixel of 0 to 255, less 128")
     add(
         "--outliers",
         type=_percentage,
@@ -52,20 +53,24 @@ def run(args: Namespace) -> None:
     paths = [path for path in (args.data, args.test) if path]
     common.check_new_output(args.output, args.force, args.model, *paths)
     formats.output_format(args.output)
-    if args.weights_only and (args.int8_ends or args.outliers):
-        raise MidgeError("--int8-ends and --outliers are about activations: drop --weights-only")
+    if args.weights_only and (args.int8_ends or args.pixels or args.outliers):
+        raise MidgeError(
+            "--int8-ends, --pixels and --outliers are about activations: drop --weights-only"
+        )
     if not (args.weights_only or args.data):
         raise MidgeError("int8 arithmetic needs DATA to measure ranges on: or give --weights-only")
     model = formats.load(args.model)
     front, model = signals.split_for(paths[0], model) if paths else (None, model)
-    if front and args.int8_ends:
-        raise MidgeError("a front end and a decision rule work in float: drop --int8-ends")
+    if front and (args.int8_ends or args.pixels):
+        raise MidgeError(
+            "a front end and a decision rule work in float: drop --int8-ends and --pixels"
+        )
     test = _read_test_data(paths[-1], args, front, model) if paths else None
     if args.weights_only:
         conversion = weights.convert_weights(model, args.float_layers)
     else:
         data = signals.read_data(args.data, args, front, model, False) if args.test else test
-        options = args.float_layers, args.int8_ends, args.outliers
+        options = args.float_layers, args.int8_ends, args.outliers, args.pixels
         conversion = full_integer.convert(model, data, *options)
     layers = report.layer_errors(conversion, test)
     for layer in layers:

@@ -24,7 +24,7 @@ def read_pictures(paths: list[Path], request: Request) -> Samples:
     shape = tuple(request.layout.get("picture", shape or _common_size(paths)))
     if len(shape) not in (2, 3) or shape[2:] not in ((), (1,), (3,)):
         raise MidgeError(f"pictures are height x width x 1 or 3 channels, not {shape}")
-    x = np.stack([_pixels(path, shape[0], shape[1]) for path in progress_bar(paths, "reading")])
+    x = np.stack([read_picture(path, *shape[:2]) for path in progress_bar(paths, "reading")])
     if shape[2:] == (1,) or (len(shape) == 2 and (request.model or (x == x[..., :1]).all())):
         x = (x @ np.array([[0.299], [0.587], [0.114]], np.float32)).round()  # ITU-R 601 luma
     notes = (
@@ -53,7 +53,7 @@ def _common_size(paths: list[Path]) -> tuple[int, int]:
     return sizes.pop()
 
 
-def _pixels(path: Path, height: int, width: int) -> Array:
+def read_picture(path: Path, height: int, width: int) -> Array:
     """Upright, on white where transparent, and cut from the centre to the right proportions."""
     with _opened(path) as file:
         file.draft(None, (4 * max(height, width),) * 2)  # JPEG decodes faster when it may shrink

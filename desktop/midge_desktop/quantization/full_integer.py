@@ -12,12 +12,14 @@ from midge.layers.kernel import KernelLayer
 from midge.model import Model
 from midge_desktop.data.dataset import Dataset
 from midge_desktop.editing import Node, nodes_of, rebuild
+from midge_desktop.folding import without_input_scaling
 from midge_desktop.quantization import calibration, weights
 from midge_desktop.quantization.weights import Conversion, FloatLayers
 from midge_desktop.training.batches import as_dataset
 
 _CLAMPS = ("linear", "relu", "relu6")
 _FEWEST_STEPS = 32  # that each output of a regression must get of int8's 255
+_PIXELS = Quant(1.0, -128)
 
 
 def quantize(
@@ -27,27 +29,38 @@ def quantize(
     float_layers: FloatLayers = 0,
     int8_ends: bool = False,
     outliers: float = 0,
+    pixels: bool = False,
 ) -> Model:
     """A model that computes in int8, with ranges measured on `x`: a batch of inputs or a Dataset.
 
     It takes and gives floats unless `int8_ends`. The last `float_layers` layers with weights, or
     all from the first "trainable" one, stay as they are and can go on learning. `outliers` is the
-    percentage of samples whose values may saturate.
+    percentage of samples whose values may saturate. With `pixels`, the input is int8: each value
+    of 0 to 255, less 128.
     """
-    return convert(model, x, float_layers, int8_ends, outliers).model
+    return convert(model, x, float_layers, int8_ends, outliers, pixels).model
 
 
 def convert(
-    model: Model, x: Any, float_layers: FloatLayers, int8_ends: bool, outliers: float
+    model: Model, x: Any, float_layers: FloatLayers, int8_ends: bool, outliers: float, pixels: bool
 ) -> Conversion:
     if int8_ends and float_layers:
         raise MidgeError("float layers at the end need a float output: leave out the int8 ends")
     data, reference = calibration.subset(as_dataset(model, x)), weights.folded_float(model)
+    if pixels and not (data.x.min() >= 0 and 1 < data.x.max() <= 255):
+        raise MidgeError(
+            f"pixels run from 0 to 255, and this data from {data.x.min():g} to {data.x.max():g}: "
+            "train on unscaled pixels, with a Normalization as the first layer"
+        )
+    if pixels:
+        reference = without_input_scaling(reference, weights.trunk_length(reference, float_layers))
     reference = _with_lone_activations(reference, weights.trunk_length(reference, float_layers))
     trunk = weights.trunk_length(reference, float_layers)
     ranges = calibration.measure_ranges(reference, data, outliers)
-    is_int8 = _int8_tensors(reference, data, trunk, int8_ends)
+    is_int8 = _int8_tensors(reference, data, trunk, pixels or int8_ends, int8_ends)
     quants = calibration.choose_quants(reference, ranges, is_int8)
+    if pixels:
+        quants[0] = _PIXELS
     graph = _Graph(quants, is_int8[0])
     for layer in reference.layers:
         if is_int8[layer.index + 1]:
@@ -77,14 +90,16 @@ def _with_lone_activations(model: Model, trunk: int) -> Model:
     return rebuild(model, result)
 
 
-def _int8_tensors(model: Model, data: Dataset, trunk: int, int8_ends: bool) -> list[bool]:
+def _int8_tensors(
+    model: Model, data: Dataset, trunk: int, int8_input: bool, int8_output: bool
+) -> list[bool]:
     """Which tensors are computed in int8.
 
     int8 begins at a layer with a kernel, so that the input is scaled in float, and goes on while
     layers have an integer form.
     """
-    stays_float = model.head if not int8_ends and _needs_float_output(model, data) else None
-    is_int8 = [int8_ends]
+    stays_float = model.head if not int8_output and _needs_float_output(model, data) else None
+    is_int8 = [int8_input]
     for layer in model.layers:
         possible = layer.has_int8 and layer.index < trunk and layer is not stays_float
         wanted = isinstance(layer, KernelLayer) or any(is_int8[n] for n in layer.inputs)
