@@ -4,22 +4,31 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from midge.layers.base import Quant
+from midge.model import LOSSES, Model
 from midge_desktop import formats
 from midge_desktop.cli import common
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("input", type=Path, metavar="IN", help="a model, known by its content")
-    parser.add_argument("output", type=Path, metavar="OUT", help="its suffix chooses the format")
-    parser.add_argument("--force", action="store_true", help="replace OUT if it exists")
-    parser.add_argument("--json", action="store_true", help="report as JSON")
+    add = parser.add_argument
+    add("input", type=Path, metavar="IN", help="a model, known by its content")
+    add("output", type=Path, metavar="OUT", help="its suffix chooses the format")
+    add("--format", choices=list(formats.WRITABLE), help="write this, whatever OUT's suffix")
+    add("--int8", action="store_true", help="in the C library's formats, quantise as it does")
+    add("--six-decimals", action="store_true", help="in its ASCII format, round as it does")
+    add("--labels", nargs="+", metavar="NAME", help="the model is a classifier with these classes")
+    add("--loss", choices=LOSSES, help="what the model is to go on learning with")
+    add("--force", action="store_true", help="replace OUT if it exists")
+    add("--json", action="store_true", help="report as JSON")
 
 
 def run(args: Namespace) -> None:
     common.check_new_output(args.output, args.force, args.input)
-    target = formats.output_format(args.output)
+    target = formats.WRITABLE[args.format] if args.format else formats.output_format(args.output)
     model = formats.load(args.input)
-    formats.save(model, args.output)
+    _set_task(model, args.labels, args.loss)
+    notes = formats.save(model, args.output, target, int8=args.int8, six_decimals=args.six_decimals)
+    common.tell(*notes)
     source, size = formats.identify(args.input), args.output.stat().st_size
     ends = {
         "input": _describe(model.input_shape, model.input_quant),
@@ -27,11 +36,22 @@ def run(args: Namespace) -> None:
     }
     if args.json:
         report = {"from": source.name, "to": target.name, "layers": len(model.layers)}
-        common.print_json(report | {"bytes": size} | ends)
+        common.print_json(report | {"bytes": size, "loss": model.loss, "notes": notes} | ends)
         return
     print(f"{source.name} -> {args.output}: {len(model.layers)} layers, {size:,} bytes")
     for name, end in ends.items():
         print(f"{name + ':':7}", ", ".join(f"{key} {value}" for key, value in end.items()))
+    if target is formats.NATIVE:
+        print(f"loss:   {model.loss} (--labels or --loss changes it)")
+
+
+def _set_task(model: Model, labels: list[str] | None, loss: str | None) -> None:
+    """No file says whether a linear head gives logits, as PyTorch's classifiers do."""
+    if labels:
+        model.labels = model.checked_labels(labels)
+        if model.head.activation == "linear" and model.loss == "squared_error":
+            model.loss = "cross_entropy" if model.output_shape[-1] > 1 else "binary_cross_entropy"
+    model.loss = loss or model.loss
 
 
 def _describe(shape: tuple[int, ...], quant: Quant | None) -> dict[str, object]:

@@ -1,15 +1,15 @@
 """Opening and saving models in every format that midge knows.
 
 To add a format, give it a line in FORMATS and a module here with `read(content) -> Model` and,
-if it can be written, `write(model) -> bytes`.
+if it can be written, `write(model, request) -> bytes`.
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import midge
 from midge import MidgeError
@@ -22,23 +22,43 @@ _HEAD_BYTES = 256
 
 @dataclass(frozen=True)
 class Format:
+    key: str  # chooses the format by name
     name: str
-    suffix: str  # chooses the format when saving
+    suffixes: tuple[str, ...]  # choose the format when saving
     signature: bytes  # a regular expression for the start of a file; chooses it when opening
     module: str = ""
     writable: bool = True
+    has_companions: bool = False  # whether `read` also takes the folder, for files beside the model
 
 
-NATIVE = Format("midge", ".midge", rb"MIDG")
+@dataclass
+class Request:
+    """How to write a model. The writer notes what a user should know about the result."""
+
+    key: str
+    int8: bool = False
+    six_decimals: bool = False
+    notes: list[str] = field(default_factory=list)
+
+
+NATIVE = Format("midge", "midge", (".midge",), rb"MIDG")
 FORMATS = (
     NATIVE,
-    Format("TensorFlow Lite", ".tflite", rb".{4}TFL3", "tflite", writable=False),
+    Format("tflite", "TensorFlow Lite", (".tflite",), rb".{4}TFL3", "tflite", writable=False),
+    # The IR version, then the tag of a later field of ModelProto.
+    Format("onnx", "ONNX", (".onnx",), rb'\x08[\x01-\x7f][\x12\x1a"(2:B]', "onnx", True, True),
+    Format("nnb1", "NNB1", (".nnb", ".bin"), rb"NNB1", "nn_c"),
+    Format("nnp1", "NNP1", (".nnp",), rb"NNP1", "nn_c"),
+    # The int8 flag, four version numbers, the depth and the input layer's type.
+    Format("ascii", "nn ASCII", (".txt",), rb"(\xef\xbb\xbf)?\s*[01](\s+\d+){5}\s+9\s", "nn_c"),
 )
+WRITABLE = {candidate.key: candidate for candidate in FORMATS if candidate.writable}
 # Files that people mistake for one of those, and the way on from each.
 _NEAR_MISSES = {
-    rb"\x89HDF": "is a Keras HDF5 file: export it with tf.lite.TFLiteConverter",
+    rb"\x89HDF": "is a Keras HDF5 file: export it as ONNX or with tf.lite.TFLiteConverter",
     rb"PK\x03\x04": "is a zip archive: unpack it, or export the Keras or PyTorch model in it",
     rb"version https://git-lfs": "is a Git LFS pointer: fetch the model with `git lfs pull`",
+    rb"\xff\xfe[01]\x00": "is UTF-16 text: save it as ASCII or UTF-8",
     rb"\Z": "is empty: copy it again",
 }
 
@@ -53,7 +73,7 @@ def identify(path: str | PathLike[str]) -> Format:
     for signature, explanation in _NEAR_MISSES.items():
         if re.match(signature, head):
             raise MidgeError(f"{path} {explanation}")
-    known = ", ".join(candidate.suffix for candidate in FORMATS)
+    known = ", ".join(candidate.name for candidate in FORMATS)
     raise MidgeError(f"{path} is not a model that midge can read: use one of {known}")
 
 
@@ -65,28 +85,55 @@ def load(path: str | PathLike[str]) -> Model:
         raise MidgeError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB, the limit for a model")
     if kind is NATIVE:  # by its path, which also leads to what the model has learned
         return cast(Model, midge.load(path))
+    folder = [path.parent] if kind.has_companions else []
     try:
-        return cast(Model, import_module(f"{__name__}.{kind.module}").read(path.read_bytes()))
+        return cast(Model, _module(kind).read(path.read_bytes(), *folder))
     except MidgeError as error:
         raise MidgeError(f"{path}: {error}") from error
 
 
 def output_format(path: Path) -> Format:
-    """The format that `save` would write, so that a bad name is refused before any work."""
-    writable = {candidate.suffix: candidate for candidate in FORMATS if candidate.writable}
-    if path.suffix.lower() not in writable:
-        raise MidgeError(f"cannot write {path}: end its name in {' or '.join(writable)}")
-    return writable[path.suffix.lower()]
+    """The format that a suffix names, so that a bad name is refused before any work."""
+    by_suffix = {suffix: kind for kind in WRITABLE.values() for suffix in kind.suffixes}
+    if path.suffix.lower() not in by_suffix:
+        raise MidgeError(f"cannot write {path}: end its name in {' or '.join(by_suffix)}")
+    return by_suffix[path.suffix.lower()]
 
 
-def save(model: Model, path: str | PathLike[str]) -> None:
-    """Write a model, whole or not at all, in the format that the path's suffix names."""
+def save(
+    model: Model,
+    path: str | PathLike[str],
+    kind: Format | str | None = None,
+    *,
+    int8: bool = False,
+    six_decimals: bool = False,
+) -> list[str]:
+    """Write a model, whole or not at all, and return notes on what the format leaves out.
+
+    `kind` is a key of WRITABLE; by default the path's suffix chooses. `int8` and `six_decimals`
+    round the weights as the C library does, in its formats.
+    """
     path = Path(path)
     check_output(path)
-    kind = output_format(path)
+    key = kind.key if isinstance(kind, Format) else kind or output_format(path).key
+    if key not in WRITABLE:
+        raise MidgeError(f"cannot write the format {key!r}: use {' or '.join(WRITABLE)}")
+    kind, request = WRITABLE[key], Request(key, int8, six_decimals)
+    if int8 and kind.module != "nn_c":
+        raise MidgeError(f"--int8 is for the C library's formats: for {key}, use `midge quantize`")
+    if six_decimals and key != "ascii":
+        raise MidgeError("--six-decimals is for the C library's ASCII format: leave it out")
     if kind is NATIVE:
         model.save(path)
-        return
-    content = import_module(f"{__name__}.{kind.module}").write(model)
+        return []
+    try:
+        content = _module(kind).write(model, request)
+    except MidgeError as error:
+        raise MidgeError(f"cannot write {path} as {kind.name}: {error}") from error
     with replacing(path) as partial:
         partial.write_bytes(content)
+    return request.notes
+
+
+def _module(kind: Format) -> Any:
+    return import_module(f"{__name__}.{kind.module}")

@@ -1,0 +1,210 @@
+"""The model that an ONNX graph is being translated into, and where each ONNX tensor lies in it.
+
+An ONNX tensor is an array of places in one of the model's tensors. Transposing, reshaping and
+slicing change only that array, and a Permute layer appears only where a later layer finds its input
+in the wrong order. So channels-first graphs, and Keras's transposes, cost nothing.
+
+The model works on one sample or time step, while the graph may hold several. They are told apart
+as copies of the model's tensor, which shows any operator that would mix them.
+"""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from itertools import permutations
+
+import numpy as np
+
+from midge import MidgeError, checks
+from midge.graph import check_weights
+from midge.layers.base import Layer
+from midge.layers.dense import Dense
+from midge.layers.reshaping import Permute, Reshape
+from midge_desktop.formats.onnx.parsing import Array, unsupported
+
+Shape = tuple[int, ...]
+_MAX_WORK = 1 << 26  # elements that all operators read or make at import
+_MAX_SELECTION = 1 << 16  # weights of a dense layer that stands in for a slice
+
+
+@dataclass(eq=False)
+class Value:
+    """A tensor that is computed at run time."""
+
+    number: int  # of the model's tensor that holds it
+    where: Array  # for each element, copy * (that tensor's size) + its place in that tensor
+    # This as a function, element by element, of recent values: see `elementwise`.
+    curves: dict["Value", Array] = field(default_factory=dict)
+    problem: str = ""  # why no layer gives it, which matters only if something needs it
+
+
+@dataclass(frozen=True)
+class Frame:
+    """How a layer sees an ONNX tensor."""
+
+    outer: Shape  # the axes that run over copies, or have length 1
+    inner: Shape  # the axes of one sample, in the layer's order
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A value in the order that a frame asks for."""
+
+    number: int
+    frame: Frame
+    copies: Array  # shaped as the outer axes
+
+
+class Builder:
+    def __init__(self, input_shape: Shape, steps: Array) -> None:
+        self.layers: list[Layer] = []
+        self.shapes = [input_shape]  # by tensor number
+        self.steps = steps  # the copy for each (time step, sample of the batch)
+        # For a concatenation's every element, the tensor that it came from and its place there.
+        self.origins: dict[int, tuple[Array, Array]] = {}
+        self._work = 0
+
+    def size(self, number: int) -> int:
+        return math.prod(self.shapes[number])
+
+    def spend(self, elements: int) -> None:
+        self._work += elements
+        if self._work > _MAX_WORK:
+            raise MidgeError(f"the graph handles over {_MAX_WORK:,} values, which is the limit")
+
+    def add(self, layer: Layer, *inputs: int) -> int:
+        """Append a layer, and return the number of its output."""
+        checks.whole("the number of layers", len(self.layers) + 1, 1, checks.MAX_LAYERS)
+        layer.inputs = inputs
+        layer.build([self.shapes[number] for number in inputs], [None] * len(inputs))
+        check_weights(layer)
+        self.layers.append(layer)
+        self.shapes.append(layer.output_shape)
+        return len(self.layers)
+
+    def apply(self, layer: Layer, *inputs: Stored, shape: Shape | None = None) -> Value:
+        """A layer's output, in its first input's frame. `shape` is that of the inner axes."""
+        first = inputs[0]
+        if not all(np.array_equal(other.copies, first.copies) for other in inputs):
+            raise mixes_copies()
+        number = self.add(layer, *(stored.number for stored in inputs))
+        where = self.places(number, first.copies)
+        where = where.reshape(first.copies.shape + (layer.output_shape if shape is None else shape))
+        return Value(number, where.transpose(np.argsort(first.frame.outer + first.frame.inner)))
+
+    def places(self, number: int, copies: Array) -> Array:
+        """`where` for all of a tensor, which gets one last axis."""
+        size = self.size(number)
+        self.spend(checks.whole("the size of its result", copies.size * size))
+        return np.asarray(copies[..., None] * size + np.arange(size))
+
+    def copy_axes(self, value: Value) -> Shape:
+        copies = value.where // self.size(value.number)
+        return tuple(axis for axis in range(copies.ndim) if np.diff(copies, axis=axis).any())
+
+    def frame(self, value: Value, used: Collection[int] = (), last: int | None = None) -> Frame:
+        """A frame whose inner axes include `used` and end with `last`; the stored one if it can."""
+        shape, stored = value.where.shape, self.shapes[value.number]
+        used = {*used} if last is None else {*used, last}
+        free = sorted(set(range(len(shape))) - set(self.copy_axes(value)))
+        if not used <= set(free):
+            raise mixes_copies()
+        needed = [axis for axis in free if axis in used or shape[axis] > 1]
+        inner = tuple(sorted(needed, key=lambda axis: axis == last))
+        strides = [math.prod(stored[i + 1 :]) * (length > 1) for i, length in enumerate(stored)]
+        steps = {axis: (shape[axis], _stride(value.where, axis)) for axis in free}
+        for axes in permutations(free, len(stored)):
+            is_stored = [steps[axis] for axis in axes] == list(zip(stored, strides, strict=True))
+            if is_stored and set(needed) <= set(axes) and last in (None, axes[-1]):
+                inner = axes
+                break
+        return Frame(tuple(axis for axis in range(len(shape)) if axis not in inner), inner)
+
+    def store(self, value: Value, frame: Frame, shape: Shape | None = None) -> Stored:
+        """Put a value's inner axes, in order, in a tensor of their shape or `shape`."""
+        copies, places = self._split(value, frame)
+        shape = shape or tuple(value.where.shape[axis] for axis in frame.inner) or (1,)
+        return Stored(self._gathered(value.number, places, shape), frame, copies)
+
+    def columns(self, value: Value, kernel: Array) -> tuple[Stored, Array]:
+        """For a product with the last axis, a kernel that reads the tensor just as it is stored."""
+        last, size = value.where.ndim - 1, self.size(value.number)
+        frame = Frame(tuple(range(last)), (last,))
+        copies, places = self._split(value, frame)
+        self.spend(checks.whole("the size of its kernel", len(kernel) * size))
+        if kernel.shape[1:] != places.shape:
+            raise ValueError("the kernel does not fit the input")
+        spread = np.zeros((size, len(kernel)), np.float32)
+        np.add.at(spread, places, kernel.T.astype(np.float32))
+        return Stored(value.number, frame, copies), spread.T
+
+    def narrowed(self, value: Value) -> Value:
+        """A slice of a concatenation that lies within one of its inputs, as a slice of that."""
+        if value.number not in self.origins:
+            return value
+        copies, places = np.divmod(value.where, self.size(value.number))
+        numbers, places = (table[places] for table in self.origins[value.number])
+        number = int(numbers.min())
+        whole = Value(number, copies * self.size(number) + places)
+        return whole if number == numbers.max() else value
+
+    def _split(self, value: Value, frame: Frame) -> tuple[Array, Array]:
+        """The copy at each index of the outer axes, and the places, which all must share."""
+        where = value.where.transpose(frame.outer + frame.inner)
+        outer = where.shape[: len(frame.outer)]
+        copies, places = np.divmod(where.reshape(math.prod(outer), -1), self.size(value.number))
+        if (copies != copies[:, :1]).any() or (places != places[0]).any():
+            raise mixes_copies()
+        return copies[:, 0].reshape(outer), places[0]
+
+    def _gathered(self, number: int, places: Array, shape: Shape) -> int:
+        size = self.size(number)
+        if permutation := _as_permutation(places, size):
+            lengths, axes = permutation
+            if len(axes) > 1:
+                lengths, axes = _in_given_axes(self.shapes[number], places, shape) or permutation
+                number = self.add(Permute(axes), self._reshaped(number, lengths))
+        elif size * places.size <= _MAX_SELECTION:
+            weights = {"kernel": (places[:, None] == np.arange(size)).astype(np.float32)}
+            selection = Dense(places.size, use_bias=False, trainable=False, weights=weights)
+            number = self.add(selection, number)
+        else:
+            raise unsupported("slicing or repeating so large a tensor before this")
+        return self._reshaped(number, shape)
+
+    def _reshaped(self, number: int, shape: Shape) -> int:
+        return number if self.shapes[number] == shape else self.add(Reshape(shape), number)
+
+
+def mixes_copies() -> MidgeError:
+    return unsupported("combining a batch's samples, or a recurrent model's time steps,")
+
+
+def _stride(where: Array, axis: int) -> int:
+    line = np.moveaxis(where, axis, -1)[(0,) * (where.ndim - 1)]
+    return int(line[1] - line[0]) if len(line) > 1 else 0
+
+
+def _in_given_axes(source: Shape, places: Array, result: Shape) -> tuple[Shape, Shape] | None:
+    """The same as `_as_permutation`, if that is possible with no Reshape before or after."""
+    for axes in permutations(range(len(source))):
+        turned = np.arange(places.size).reshape(source).transpose(axes)
+        if turned.shape == result and np.array_equal(turned.ravel(), places):
+            return source, axes
+    return None
+
+
+def _as_permutation(places: Array, size: int) -> tuple[Shape, Sequence[int]] | None:
+    """The shape and axes for which arange(size).reshape(shape).transpose(axes) gives `places`."""
+    runs: list[tuple[int, int]] = []  # the stride and length of each axis of the result
+    rest = places
+    while len(rest) > 1 and rest[0] == 0:
+        breaks = np.flatnonzero(np.diff(rest) != rest[1])
+        runs.insert(0, (int(rest[1]), int(breaks[0]) + 1 if len(breaks) else len(rest)))
+        rest = rest[:: runs[0][1]]
+    stored = sorted(range(len(runs)), key=lambda axis: -runs[axis][0])
+    shape, axes = tuple(runs[axis][1] for axis in stored), np.argsort(stored).tolist()
+    fits = math.prod(shape) == size
+    if fits and np.array_equal(np.arange(size).reshape(shape).transpose(axes).ravel(), places):
+        return shape, axes
+    return None

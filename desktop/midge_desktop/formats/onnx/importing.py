@@ -1,0 +1,213 @@
+"""An ONNX graph as a Model, operator by operator."""
+
+import json
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from midge import MidgeError, checks
+from midge.layers.reshaping import Reshape
+from midge.model import Model
+from midge_desktop.folding import fold
+from midge_desktop.formats.onnx import arithmetic, elementwise, operators, recurrent, trimming
+from midge_desktop.formats.onnx.builder import Builder, Frame, Value
+from midge_desktop.formats.onnx.parsing import (
+    MAX_RANK,
+    Graph,
+    Operator,
+    as_damage,
+    damaged,
+    dtype_of,
+    parse,
+    unsupported,
+)
+
+METADATA_KEY = "midge"  # labels, loss and settings, as JSON
+# Each takes its first input at run time, and constants for the rest.
+_TRANSLATORS: dict[str, Callable[..., Any]] = {
+    "BatchNormalization": elementwise.batch_normalization,
+    "Conv": operators.convolution,
+    "Gemm": operators.dense,
+    "MatMul": operators.dense,
+    "Pad": operators.pad,
+    "Softmax": elementwise.softmax,
+    **dict.fromkeys(operators.POOLS, operators.pool),
+    **dict.fromkeys(operators.REDUCTIONS, operators.reduction),
+    **dict.fromkeys(recurrent.GATE_ORDERS, recurrent.recurrent),
+}
+_PASSIVE = ("CastLike", "Dropout", "Identity")
+_KNOWN = {*_TRANSLATORS, *_PASSIVE, *arithmetic.OPERATORS, "If", "Loop"}
+_REMEDIES = {
+    "LogSoftmax": "export the model with softmax or with neither",
+    "QuantizeLinear": "export the float model, and use `midge quantize`",
+    "DynamicQuantizeLinear": "export the float model, and use `midge quantize`",
+}
+_MOST_NAMED = 8  # unsupported operators in one message
+_OPEN_STEPS = 37  # stands in for a sequence of any length
+_MOST_COPIES = 1 << 14
+_LARGEST_INPUT = 1 << 22
+_OVERHEAD = 512  # an operator's cost in elements, which bounds the turns of a loop
+
+
+def read(content: bytes, folder: Path) -> Model:
+    graph, metadata = parse(content, folder)
+    graph = trimming.trimmed(graph)
+    _check_operators(graph)
+    failures = []
+    for batch_axis, time_axis in _readings(graph):
+        translation = _Translation()
+        try:
+            with np.errstate(all="ignore"):
+                return _described(translation.model(graph, batch_axis, time_axis), metadata)
+        except MidgeError as error:
+            failures.append((translation.progress, error))
+    raise max(failures, key=lambda failure: failure[0])[1]
+
+
+def _check_operators(graph: Graph) -> None:
+    """Name every kind of unknown operator at once, so that one new export is enough."""
+    unknown = {op.type: op for op in reversed(graph.operators) if op.type not in _KNOWN}
+    places = [
+        f"\n  {op}" + (f": {_REMEDIES[op.type]}" if op.type in _REMEDIES else "")
+        for op in sorted(unknown.values(), key=lambda op: op.index)[:_MOST_NAMED]
+    ]
+    if places:
+        raise MidgeError(
+            f"unsupported operators (docs/converting.md lists what works):{''.join(places)}"
+        )
+
+
+def _readings(graph: Graph) -> list[tuple[int | None, int | None]]:
+    """Which axes of the input may be the batch and time. Only the right pair translates."""
+    (declared,) = graph.inputs.values()
+    lengths = [dimension.dim_value for dimension in declared.shape.dim]
+    if not 1 <= len(lengths) <= MAX_RANK or min(lengths) < 0:
+        raise MidgeError(
+            f"its input must state a shape of 1 to {MAX_RANK} axes: export it with one"
+        )
+    if not any(op.type in (*recurrent.GATE_ORDERS, "Loop") for op in graph.operators):
+        return [(0, None)] * (len(lengths) > 1) + [(None, None)]
+    batched = [(0, 1), (1, 0), (0, 2)] if len(lengths) > 2 else [(0, 1)] * (len(lengths) == 2)
+    return [*batched, (None, 0), (0, None)] if len(lengths) > 1 else [(None, None), (None, 0)]
+
+
+def _described(model: Model, metadata: dict[str, str]) -> Model:
+    if METADATA_KEY not in metadata:
+        return model
+    with as_damage("its labels and settings cannot be read"):
+        saved = json.loads(metadata[METADATA_KEY])
+        options = {"loss": saved["loss"], "settings": saved["settings"]}
+        return Model(model.input_shape, model.layers, saved["labels"], **options)
+
+
+class _Translation:
+    def __init__(self) -> None:
+        self.progress = 0  # operators translated, to tell which reading of the input was meant
+
+    def model(self, graph: Graph, batch_axis: int | None, time_axis: int | None) -> Model:
+        ((name, declared),) = graph.inputs.items()
+        with as_damage("its input or output makes no sense"):
+            source = self._start(declared, batch_axis, time_axis)
+            number = self._finish(self.run(graph, {name: source})[graph.outputs[0]])
+        builder = self._builder
+        builder.add(Reshape(builder.shapes[number]), number)  # a model ends in its output
+        model = fold(Model(builder.shapes[0], builder.layers, loss="squared_error", seed=None))
+        return Model(model.input_shape, model.layers)  # with the loss that suits the folded head
+
+    def _start(self, declared: Any, batch_axis: int | None, time_axis: int | None) -> Value:
+        if dtype_of(declared.elem_type).kind != "f":
+            raise unsupported(f"an input of {dtype_of(declared.elem_type)}")
+        lengths = dict(enumerate(dimension.dim_value for dimension in declared.shape.dim))
+        batch = 1 if batch_axis is None else lengths.pop(batch_axis) or 1
+        steps = 1 if time_axis is None else lengths.pop(time_axis) or _OPEN_STEPS
+        if not all(lengths.values()):
+            raise MidgeError("its input has an axis of open length: export it with a fixed one")
+        shape = checks.shape("the input", tuple(lengths.values()) or 1)
+        checks.whole("the input's batch size times its steps", steps * batch, 1, _MOST_COPIES)
+        checks.whole("the size of the input", steps * batch * math.prod(shape), 1, _LARGEST_INPUT)
+        self._builder = Builder(shape, np.arange(steps * batch).reshape(steps, batch))
+        axes = [axis for axis in (time_axis, batch_axis) if axis is not None]
+        outer = [n for n, axis in ((steps, time_axis), (batch, batch_axis)) if axis is not None]
+        where = self._builder.places(0, self._builder.steps).reshape(*outer, *lengths.values())
+        self._has_batch, self._has_time = batch_axis is not None, time_axis is not None
+        return Value(0, np.moveaxis(where, range(len(axes)), axes))
+
+    def _finish(self, output: Any) -> int:
+        """The number of a tensor that holds the output in its own order."""
+        if not isinstance(output, Value):
+            raise damaged("its output does not depend on its input")
+        if output.problem:
+            raise MidgeError(output.problem)
+        builder, shape = self._builder, output.where.shape
+        outer = set(builder.copy_axes(output))
+        leading = range(len(shape) - 1) if self._has_time else range(len(shape) - 1)[:1]
+        for axis in leading if self._has_batch or self._has_time else ():
+            if shape[axis] > 1 and axis not in outer:
+                break
+            outer.add(axis)
+        inner = tuple(axis for axis in range(len(shape)) if axis not in outer)
+        stored, steps = builder.store(output, Frame(tuple(sorted(outer)), inner)), builder.steps
+        if not any(np.array_equal(stored.copies.flat, x.flat) for x in (steps, steps.T, steps[-1])):
+            raise unsupported("an output that is neither every time step nor the last")
+        return stored.number
+
+    def run(self, graph: Graph, outer: dict[str, Any]) -> dict[str, Any]:
+        """Every tensor of a graph, as a Value or, if it is known now, as an array."""
+        known = outer | graph.constants
+        self._builder.spend(_OVERHEAD + len(known))
+        for op in graph.operators:
+            needs = () if op.type in (*arithmetic.POINTWISE, *arithmetic.SHAPES) else op.inputs
+            for name in needs:
+                if problem := getattr(known.get(name), "problem", ""):
+                    raise MidgeError(problem)
+            try:
+                with as_damage("its inputs and attributes do not fit together"):
+                    results = self._results(op, known)
+            except MidgeError as error:
+                raise MidgeError(f"{op}: {error}") from error
+            known.update(zip(op.outputs, results, strict=False))
+            for name in op.outputs[len(results) :]:
+                known[name] = Value(-1, np.zeros(()), problem=f"{op}: {unsupported(repr(name))}")
+            self.progress += len(outer) == 1
+        return known
+
+    def _results(self, op: Operator, known: dict[str, Any]) -> list[Any]:
+        builder = self._builder
+        inputs: list[Any] = [known[name] if name else None for name in op.inputs]
+        arrays = [x.where if isinstance(x, Value) else x for x in inputs]
+        builder.spend(
+            _OVERHEAD + sum(x.size for x in arrays if x is not None and op.type != "Gather")
+        )
+        at_run_time = [isinstance(x, Value) for x in inputs]
+        if op.type == "Loop":
+            return recurrent.loop(builder, op, known, self.run)
+        if op.type == "If" and not at_run_time[0]:
+            branch = op.get("then_branch" if inputs[0] else "else_branch")
+            return list(map(self.run(branch, known).__getitem__, branch.outputs))
+        if op.type in _PASSIVE and any(at_run_time):
+            return inputs[:1]
+        if op.type in arithmetic.SHAPES or (
+            not any(at_run_time) and op.type in arithmetic.OPERATORS
+        ):
+            return self._evaluate(op, arrays)
+        if op.type in arithmetic.POINTWISE:
+            return [elementwise.pointwise(builder, op, *inputs)]
+        if op.type == "Concat":
+            return [operators.concatenate(builder, op, *inputs)]
+        if op.type not in (*arithmetic.MOVES, *_TRANSLATORS):
+            raise unsupported("this operator here")
+        if not at_run_time[0] or any(at_run_time[1:]):
+            raise unsupported("anything but a computed first input and constants after it")
+        if op.type in arithmetic.MOVES:
+            moved = self._evaluate(op, arrays)
+            return [builder.narrowed(Value(inputs[0].number, where)) for where in moved]
+        result = _TRANSLATORS[op.type](builder, op, *inputs)
+        return result if isinstance(result, list) else [result]
+
+    def _evaluate(self, op: Operator, arrays: list[Any]) -> list[Any]:
+        results = arithmetic.evaluate(op, arrays)
+        self._builder.spend(sum(result.size for result in results))
+        return results

@@ -1,0 +1,53 @@
+"""Cutting a graph down to one input, one output and the operators between them.
+
+A recurrent model that is exported for streaming also takes and gives its state. A midge model
+keeps its own, so those inputs and outputs go.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from midge import MidgeError
+from midge_desktop.formats.onnx.arithmetic import MOVES
+from midge_desktop.formats.onnx.parsing import Graph, Operator
+from midge_desktop.formats.onnx.recurrent import GATE_ORDERS, STATE_INPUTS
+
+
+def trimmed(graph: Graph) -> Graph:
+    # The tensors that hold nothing but a later input, and nothing but a final state.
+    given, final = set(list(graph.inputs)[1:]), set[str]()
+    operators = []
+    for op in graph.operators:
+        data = set(op.inputs if op.type == "Concat" else op.inputs[:1])
+        for group in (given, final):
+            if op.type in (*MOVES, "Concat", "Identity") and data <= group:
+                group.update(op.outputs)
+        if op.type in GATE_ORDERS:
+            final.update(op.outputs[1:])
+            inputs = list(op.inputs)
+            inputs[STATE_INPUTS] = ["" if x in given else x for x in inputs[STATE_INPUTS]]
+            op = replace(op, inputs=inputs)
+        operators.append(op)
+    outputs = graph.outputs[:1] + [name for name in graph.outputs[1:] if name not in final]
+    wanted, needed = set(outputs), []
+    for op in reversed(operators):
+        if wanted.intersection(filter(None, op.outputs)):
+            wanted.update(_reads(op))
+            needed.append(op)
+    inputs_used = {name: kind for name, kind in graph.inputs.items() if name in wanted}
+    for what, names in (("input", list(inputs_used)), ("output", outputs)):
+        if len(names) != 1:
+            raise MidgeError(
+                f"it has {len(names)} {what}s {names[:8]!r}, and a midge model has one: "
+                f"export it with a single {what}"
+            )
+    return Graph(needed[::-1], graph.constants, inputs_used, outputs)
+
+
+def _reads(op: Operator) -> Iterator[str]:
+    yield from op.inputs
+    for attribute in op.attributes.values():
+        if isinstance(attribute, Graph):
+            yield from attribute.outputs
+            for inner in attribute.operators:
+                yield from _reads(inner)
