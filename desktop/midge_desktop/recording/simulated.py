@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,28 @@ _MARK = "# SIMULATED sensor, written by `midge board --sensor`: no hardware is i
 _REPLAY_FILE = "replay.f32"
 _CHANNELS = {"ads1298": 8, "iis3dwb": 3}
 _AMPLITUDE = {"ads1298": 1e-3, "iis3dwb": 1.0}  # of the made-up signal, in volts and g
+_MICROPHONE = """
+from midge_device.simulator.i2s import SimulatedI2S
+from midge_device.sources import Microphone
+
+sensor = Microphone(SimulatedI2S(board, signal, {rate!r}, ibuf=16000), {rate!r}, ibuf=16000)
+"""
+_SAMPLER = """
+from machine import Timer
+from midge_device.sources import Sampler
+
+frames = 0
+
+
+def read_into(frame):
+    global frames
+    for channel, count in enumerate(signal(frames)):
+        frame[channel] = round(count)
+    frames += 1
+
+
+sensor = Sampler(Timer(), read_into, {channels!r}, {rate!r}, {scale!r}, name={name!r})
+"""
 
 Signals = Mapping[str, NDArray[np.floating]]  # by label: (frames, channels), in volts or g
 
@@ -54,9 +77,6 @@ def equip(
 
     Signals are replayed one frame for each of the chip's. Without them a signal is made up.
     """
-    own = folder / wiring.SENSOR_FILE
-    if own.exists() and not own.read_bytes().startswith(_MARK.encode()):
-        raise MidgeError(f"{own} is not a simulator's: move it away, or use another folder")
     files = {}
     if signals:
         files[_REPLAY_FILE], channels, parts = _pack(chip, signals)
@@ -74,6 +94,35 @@ def equip(
         f"chip = board.attach(Simulated{chip.upper()}(signal), cs='CS', irq='IRQ')\n"
         "cue = signal.cue\n\n"
     ) + wiring.driver_source(chip, ["spi = SPI(1)"], "CS", "IRQ", settings or {})
+    _install(folder, source, files, architecture)
+
+
+def equip_source(folder: Path, sensor: Mapping[str, Any], counts: NDArray[Any]) -> None:
+    """Play (frames, channels) counts, round and round and as fast as the board takes them.
+
+    `sensor` is a model's settings["sensor"], for a 16-bit `Microphone` or a `Sampler`.
+    """
+    name, channels, rate, scale = (sensor[key] for key in ("name", "channels", "rate", "scale"))
+    if counts.shape[1:] != (channels,) or not counts.size:
+        raise MidgeError(f"the counts must be (frames, {channels}), not {counts.shape}")
+    source = (
+        f"{_MARK}from midge_device import simulator\n"
+        "from midge_device.simulator.signals import Replay\n\n"
+        "board = simulator.install()\n"
+        f"signal = Replay({_REPLAY_FILE!r}, {channels!r})\n"
+    )
+    if name == "microphone":
+        source += _MICROPHONE.format(rate=rate)
+        counts = counts * scale
+    else:
+        source += _SAMPLER.format(channels=channels, rate=rate, scale=scale, name=name)
+    _install(folder, source, {_REPLAY_FILE: counts.astype("<f4").tobytes()}, "x64")
+
+
+def _install(folder: Path, source: str, files: dict[str, bytes], architecture: str | None) -> None:
+    own = folder / wiring.SENSOR_FILE
+    if own.exists() and not own.read_bytes().startswith(_MARK.encode()):
+        raise MidgeError(f"{own} is not a simulator's: move it away, or use another folder")
     files |= wiring.library_files(source, architecture)
     files[wiring.SENSOR_FILE] = source.encode()
     for name, data in files.items():
