@@ -7,7 +7,7 @@ from midge.model import Model
 from midge.peaks import Peaks
 from midge_desktop.board import library
 
-_LIVE_BYTES = 18 * 1024  # of heap for the modules and a driver, on a 32-bit board
+_LIVE_BYTES = 20 * 1024  # of heap for the modules and a driver, on a 32-bit board
 _BLOCKS = 3  # two in a Capture's ring, and one to read into
 
 
