@@ -169,15 +169,20 @@ def cut_at_every_write(kind, flash, names, earlier_saves):
     return outcomes
 
 
-def fill_up(free):
-    """Leave about so many bytes."""
-    for name, size in ("/room", free), ("/filler", 1 << 20):
+def fill_up(spare):
+    """With small files, but for the room of `spare` of them."""
+    os.mkdir(ROOT + "/junk")
+    for number in range(1000):
         try:
-            for _ in range(size // 512):
-                with open(ROOT + name, "ab") as file:
-                    if file.write(bytes(512)) < 512:
-                        break
+            with open(ROOT + "/junk/" + str(number), "wb") as file:
+                if file.write(bytes(1024)) < 1024:
+                    break
         except OSError:
-            pass
-    if free:
-        os.remove(ROOT + "/room")
+            break
+    clear(spare)
+
+
+def clear(count):
+    for number in range(count):
+        if str(number) in os.listdir(ROOT + "/junk"):
+            os.remove(ROOT + "/junk/" + str(number))

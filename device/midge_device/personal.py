@@ -1,9 +1,10 @@
 """Fitting a classifier to one wearer or machine, at the REPL. See docs/personalising.md."""
 
+import gc
 import json
 import sys
 import time
-from array import array
+from struct import unpack_from
 
 from midge import MidgeError, overlay
 from midge.container import Container
@@ -69,6 +70,7 @@ class Session:
         self._cue = cue or getattr(sys.modules.get("sensor"), "cue", None)
         self._seconds, self._count, self._prepare = seconds, count, prepare
         self._sequences, self._observer = sequences, observer
+        gc.collect()
         self._replay = Replay(self._halves.about["features"], model.output_shape[-1])
         # Examples that were stored for another cut are of no use.
         self._examples = overlay.EXAMPLES + (self._halves.about["first"] << 16)
@@ -115,6 +117,7 @@ class Session:
             raise MidgeError("there are no examples of %s: record them too" % ", ".join(missing))
         if at_least is None:
             at_least = 0.5 + 0.5 / len(self._classes())
+        gc.collect()
         before, kept = self._accuracies(labels), False
         snapshot = {key: bytes(halves.read(key)) for key in halves.places}
         try:
@@ -207,8 +210,9 @@ class Session:
     def _save(self) -> None:
         halves, sections = self._halves, {overlay.LABELS: json.dumps(self._labels).encode()}
         for key, section in halves.places.items():
-            sections[section] = halves.read(key)
-            if sum(array("f", bytes(sections[section]))) * 0:  # NaN, unless all are finite
+            data = sections[section] = halves.read(key)
+            # NaN, unless all are finite.
+            if sum(unpack_from("f", data, start)[0] for start in range(0, len(data), 4)) * 0:
                 raise MidgeError("training diverged: check the sensor, and record again")
         for label, take in enumerate(self._replay.takes):
             sections[self._examples + label] = take
@@ -217,11 +221,11 @@ class Session:
 
     def _recall(self) -> None:
         """Take up the saved examples."""
-        takes = self._replay.takes
-        takes[:] = [b""] * len(takes)  # first, to make room
-        learned = overlay.load(self._path, self._fingerprint, None, True)
-        for label in range(len(takes)):
-            takes[label] = learned.get(self._examples + label, b"")
+        takes, first, found = self._replay.takes, self._examples, {}
+        for slot in overlay.survey(self._path)[0][-1:]:
+            rooms = dict(enumerate(self._replay.rooms, first))
+            found = overlay.read(slot, first, first + len(takes), rooms)
+        takes[:] = [found.get(first + label, b"") for label in range(len(takes))]
         self._labels = list(self.model.labels or map(str, range(len(takes))))
 
     def _reload(self) -> None:

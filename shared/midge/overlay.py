@@ -25,9 +25,7 @@ EXAMPLES = 0x10001  # plus the class, plus 0x10000 times the index of the first 
 _END = 1 << 29
 
 
-def load(
-    path: str, fingerprint: int, into: "dict[int, Any] | None" = None, examples: bool = False
-) -> "dict[int, Any]":
+def load(path: str, fingerprint: int, into: "dict[int, Any] | None" = None) -> "dict[int, Any]":
     """The newest overlay of the model at `path`, by section number.
 
     Given `into`, the buffers of the sections that a compiled model can change, it fills those.
@@ -45,7 +43,7 @@ def load(
         problem = problem or "is for layers that are now frozen: deploy with more --learn-layers"
     if problem:
         raise MidgeError("%s %s, or delete %s.a and .b" % (slot, problem, path))
-    return _read(whole[-1], 0, _END if examples else EXAMPLES, into or {})
+    return read(whole[-1], 0, EXAMPLES, into or {})
 
 
 def labels(learned: "dict[int, Any]", factory: "Any") -> "Any":
@@ -56,18 +54,18 @@ def labels(learned: "dict[int, Any]", factory: "Any") -> "Any":
 def save(path: str, fingerprint: int, sections: "dict[int, Any]", keep: bool = True) -> None:
     """Write and verify a new overlay. `keep` carries the last one's labels and examples over."""
     whole, damaged = survey(path)
-    generation, slot = 1, path + SLOTS[0]
+    generation, slot, parts = 1, path + SLOTS[0], _Parts(sections)
     if whole:
         last = whole[-1]
         generation, slot = last[0] + 1, path + SLOTS[last[3] == slot]
         if keep and last[1] == fingerprint:
-            sections = _read(last, LABELS, _END, {}) | sections
-    numbers = sorted(sections)
-    index = struct.pack("<%dI" % (2 + len(numbers)), generation, fingerprint, *numbers)
+            parts.last = last
+            parts.numbers += [n for n in last[2] if n >= LABELS and n not in sections]
+    parts.index = struct.pack("<%dI" % (1 + len(parts)), generation, fingerprint, *parts.numbers)
     written = False
     try:
         with open(slot, "wb") as stream:
-            write(stream, [(b"OVER", index)] + [(b"TENS", sections[n]) for n in numbers])
+            write(stream, parts)  # type: ignore[arg-type]
         _sync()
         with Container(slot) as file:
             _check(file)
@@ -78,6 +76,27 @@ def save(path: str, fingerprint: int, sections: "dict[int, Any]", keep: bool = T
         for unwanted in damaged if written else [slot]:
             if unwanted != slot or not written:
                 discard(unwanted)
+
+
+class _Parts:
+    """A slot's sections. Those from the `last` slot are read one at a time, to spare the heap."""
+
+    index: bytes
+    last: "Slot"
+
+    def __init__(self, sections: "dict[int, Any]") -> None:
+        self.sections, self.numbers = sections, sorted(sections)
+
+    def __len__(self) -> int:
+        return 1 + len(self.numbers)
+
+    def __iter__(self) -> "Any":
+        yield b"OVER", self.index
+        for n in self.numbers:
+            yield (
+                b"TENS",
+                (self.sections if n in self.sections else read(self.last, n, n + 1, {}))[n],
+            )
 
 
 def discard(slot: str) -> None:
@@ -128,6 +147,12 @@ def survey(path: str) -> "tuple[list[Slot], list[str]]":
     return whole, [slot for age, slot in damaged if not whole or age > whole[-1][0]]
 
 
+def read(slot: "Slot", low: int, high: int, into: "dict[int, Any]") -> "dict[int, Any]":
+    """A slot's sections with numbers from `low` to below `high`."""
+    with Container(slot[3]) as file:
+        return {n: file.read(i + 1, into.get(n)) for i, n in enumerate(slot[2]) if low <= n < high}
+
+
 def _is_unfinished(slot: str) -> bool:
     """Whether its save was cut short. FAT and littlefs then leave an empty file.
 
@@ -141,11 +166,6 @@ def _is_unfinished(slot: str) -> bool:
         stream.seek(min(16 * count, size))
         end = sum(struct.unpack_from("<4xII", stream.read(12) + b"\xff" * 12))
     return bool(magic == b"MIDG" and size < min(declared, end + -end % 8))
-
-
-def _read(slot: "Slot", low: int, high: int, into: "dict[int, Any]") -> "dict[int, Any]":
-    with Container(slot[3]) as file:
-        return {n: file.read(i + 1, into.get(n)) for i, n in enumerate(slot[2]) if low <= n < high}
 
 
 def _check(file: Container) -> None:

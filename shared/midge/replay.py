@@ -1,10 +1,10 @@
 """A bounded store of examples, in the order in which they were recorded.
 
-An example is a row of float32 features, of which the upper 16 bits are kept: two to three
-digits, over the whole range. MicroPython's own half floats can round 1.9999 to 1.
+An example is a row of features, kept as a byte each after one for their common scale. That
+suits features of like sizes, such as those of a Normalization or a hidden layer.
 """
 
-import struct
+import math
 from array import array
 
 from midge import MidgeError
@@ -15,8 +15,9 @@ if TYPE_CHECKING:
     from typing import Any
 
 FEWEST = 12  # examples of a class, to have some to hold back
-_MOST = 64
-_BYTES = 32 * 1024  # of all classes together
+_MOST = 50
+_BYTES = 16 * 1024  # of all classes together
+_LOG_STEP = 0.21  # between scales: a byte of them reaches from 1e-9 to 1e9
 UNUSED = -1e9  # the bias of an output that has no class yet
 
 
@@ -24,15 +25,16 @@ class Replay:
     def __init__(self, features: int, classes: int) -> None:
         self.takes: "list[Any]" = [b""] * classes
         self.row = array("f", range(features))
-        self._size = 2 * features
-        self._packed, self._spread = "<%dH" % features, "<" + "xxH" * features
+        self._size = 1 + features
         # Even, so that thinning keeps the spacing, and at least FEWEST after it.
         self._capacity = max(min(_BYTES // (self._size * classes), _MOST) & ~1, 2 * FEWEST)
+        # All at once, since later the heap is in pieces. A take is the start of its class's room.
+        self.rooms = [memoryview(bytearray(self._capacity * self._size)) for _ in self.takes]
 
     def fill(self, label: int, rows: "Iterable[Any]") -> None:
         """Replace a class's examples. Of more than fit, evenly spaced ones are kept."""
         size, count, stride = self._size, 0, 1
-        take = memoryview(bytearray(self._capacity * size))
+        take, self.takes[label] = self.rooms[label], b""
         for number, row in enumerate(rows):
             if number % stride:
                 continue
@@ -40,14 +42,21 @@ class Replay:
                 count, stride = count // 2, stride * 2
                 for index in range(size, count * size, size):
                     take[index : index + size] = take[2 * index : 2 * index + size]
-            struct.pack_into(self._packed, take, count * size, *struct.unpack(self._spread, row))
+            largest = max(max(row), -min(row), 1e-9)
+            if sum(row) * 0 or largest > 1e9:
+                raise MidgeError("the features overflowed: check the sensor and its scaling")
+            start = count * size
+            take[start] = 128 + math.ceil(math.log(largest / 127) / _LOG_STEP)
+            gain = 1 / _scale(take[start])
+            for index, value in enumerate(row, start + 1):
+                take[index] = int(value * gain + 128.5)
             count += 1
         if count < FEWEST:
             raise MidgeError(
                 "only %d of the %d examples needed: record for longer, and check the sensor"
                 % (count, FEWEST)
             )
-        self.takes[label] = bytes(take[: count * size])
+        self.takes[label] = take[: count * size]
 
     def count(self, label: int) -> int:
         return len(self.takes[label]) // self._size
@@ -62,6 +71,12 @@ class Replay:
 
     def example(self, label: int, index: int) -> "Any":
         """In `row`, which the next call overwrites."""
-        halves = struct.unpack_from(self._packed, self.takes[label], index * self._size)
-        struct.pack_into(self._spread, self.row, 0, *halves)
-        return self.row
+        take, row, start = self.takes[label], self.row, index * self._size
+        scale = _scale(take[start])
+        for i in range(len(row)):
+            row[i] = (take[start + 1 + i] - 128) * scale
+        return row
+
+
+def _scale(code: int) -> float:
+    return math.exp((code - 128) * _LOG_STEP)

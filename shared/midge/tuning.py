@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
     from midge.replay import Replay
 
-_SHUFFLE = 67  # a prime above any class's count of examples
+_SHUFFLE = 53  # a prime above any class's count of examples
 
 
 def tune(halves: "Any", replay: "Replay") -> None:

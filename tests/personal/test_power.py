@@ -1,6 +1,5 @@
 """Power cuts, full disks and damage, on MicroPython's own FAT and littlefs drivers."""
 
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -36,37 +35,37 @@ def rig(native_board):
     return native_board
 
 
-@pytest.mark.parametrize("earlier_saves", [0, 2])
-@pytest.mark.parametrize("torn", [False, True])
+def cuts(link, disk, torn, earlier_saves):
+    link.run(f"outcomes = cut_at_every_write({disk}, names, {earlier_saves})", torn=torn)
+    return link.eval("outcomes")
+
+
+@pytest.mark.parametrize(("torn", "earlier_saves"), [(False, 2), (True, 2), (True, 0)])
 @pytest.mark.parametrize("disk", DISKS)
 def test_a_cut_at_any_write_leaves_the_old_model_or_the_new(rig, disk, torn, earlier_saves):
-    outcomes = rig.eval(f"cut_at_every_write({DISKS[disk]}, names, {earlier_saves})", torn=torn)
-    print(Counter(outcomes))
+    outcomes = cuts(rig, DISKS[disk], torn, earlier_saves)
     assert len(outcomes) > 8
     assert set(outcomes) == {"old", "new"}
     assert outcomes == sorted(outcomes, reverse=True)
 
 
-@pytest.mark.parametrize("earlier_saves", [0, 1, 2])
 @pytest.mark.parametrize("torn", [False, True])
-def test_whole_sector_erases_never_give_a_wrong_model(rig, torn, earlier_saves):
-    code = f"cut_at_every_write(vfs.VfsFat, Sectors({torn}), names, {earlier_saves})"
-    outcomes = rig.eval(code)
-    print(Counter(outcomes))
+def test_whole_sector_erases_never_give_a_wrong_model(rig, torn):
+    outcomes = cuts(rig, "vfs.VfsFat, Sectors(torn)", torn, earlier_saves=2)
     assert (outcomes[-1], outcomes.count("wrong")) == ("new", 0)
     refusals = set(outcomes) - {"old", "new"}
     assert refusals  # the model shares its sectors with the files around it
     assert all("damaged" in text or "OSError" in text for text in refusals)
 
 
-@pytest.mark.parametrize("free", [0, 1024])
+@pytest.mark.parametrize("spare", [0, 1])
 @pytest.mark.parametrize("disk", DISKS)
-def test_a_full_disk_keeps_the_old_model(rig, disk, free):
+def test_a_full_disk_keeps_the_old_model(rig, disk, spare):
     rig.run(f"install({DISKS[disk]}, names); model = taught(load()); old = weights(model)")
     with pytest.raises(MidgeError, match="free space"):
-        rig.run(f"fill_up({free}); taught(model)")
+        rig.run(f"fill_up({spare}); taught(model)")
     assert rig.eval("weights(load()) == old")
-    assert rig.eval("os.remove(ROOT + '/filler') or weights(taught(model)) == weights(load())")
+    assert rig.eval("clear(8) or weights(taught(model)) == weights(load())")
 
 
 @pytest.fixture

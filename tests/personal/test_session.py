@@ -137,7 +137,7 @@ def test_calibrating_and_adding_a_class(rig, method):
 
 def test_the_engines_learn_the_same(request):
     found = []
-    for engine in "numpy", "ulab", "compiled":
+    for engine in "numpy", "compiled", "ulab":
         (rig := _rig(engine, request)).install(factory("features"))
         rig.calibrate()
         found.append(np.log(rig.outputs() + 1e-20))
@@ -151,20 +151,20 @@ def test_over_an_int8_trunk(quick, method):
     assert quick.eval("accuracy(labels)", labels=LABELS) > 0.9
 
 
-def test_rolling_back_and_resetting(rig):
-    rig.install(with_spare_classes(factory("features"), 1))
-    original = rig.outputs()
+def test_rolling_back_and_resetting(quick):
+    quick.install(with_spare_classes(factory("features"), 1))
+    original = quick.outputs()
     with pytest.raises(MidgeError, match="no earlier model"):
-        rig.run("session.roll_back()")
-    rig.calibrate()
-    calibrated = rig.outputs()
-    rig.calibrate("'pinch'")
+        quick.run("session.roll_back()")
+    quick.calibrate()
+    calibrated = quick.outputs()
+    quick.calibrate("'pinch'")
     for action, expected in [("roll_back", calibrated), ("reset", original)] * 2:
-        rig.run(f"session.{action}()")
+        quick.run(f"session.{action}()")
         for _ in range(2):
-            np.testing.assert_allclose(rig.outputs(), expected, atol=1e-4)
-            assert "pinch" not in rig.eval("model.labels")
-            rig.restart()
+            np.testing.assert_allclose(quick.outputs(), expected, atol=1e-4)
+            assert "pinch" not in quick.eval("model.labels")
+            quick.restart()
 
 
 @pytest.mark.parametrize("method", ["features", "gradient"])
@@ -282,10 +282,10 @@ def test_an_iterable_of_sequences(quick):
 
 def test_the_store_is_bounded_and_evenly_spaced():
     replay = Replay(3, 2)
-    replay.fill(1, (np.float32([n / 16, -1.9999, 1e20]) for n in range(1000)))
+    replay.fill(1, (np.float32([n / 16, -20, 100]) for n in range(790)))
     kept = np.array([replay.example(1, i)[:] for i in range(replay.count(1))])
-    assert len(replay.takes[1]) == 63 * 3 * 2
-    np.testing.assert_allclose(kept, [[n, -1.9999, 1e20] for n in range(63)], rtol=2**-7)
+    assert len(replay.takes[1]) == 50 * 4
+    np.testing.assert_allclose(kept, [[n, -20, 100] for n in range(50)], atol=0.5)
     assert replay.held_back(1)[0] - replay.training(1)[-1] > 4
 
 
@@ -302,3 +302,14 @@ def test_a_model_from_a_buffer_is_refused(tmp_path):
     factory().save(tmp_path / "hand.midge")
     with pytest.raises(MidgeError, match="by its path"):
         Session(midge.load((tmp_path / "hand.midge").read_bytes()))
+
+
+def test_only_full_windows_without_a_gap_become_examples(quick):
+    layers = [midge.WindowStatistics(3, ("mean",)), factory().layers[0], Dense(4, "softmax")]
+    quick.install(Model((1, 6), layers, LABELS))
+    quick.run("""
+        for label in model.labels:
+            hops = rows(takes[label])
+            session.record(label, hops[:20] + [None] + hops[20:])
+        """)
+    assert quick.eval("session._replay.count(0), session.train().kept") == (48 - 2 * 2, True)

@@ -111,7 +111,11 @@ def _used_steps(model: Model, data: "Dataset") -> Array:
     if not model.has_state:
         return np.ones((len(data), 1), bool)
     real, calls = data.real_steps, np.arange(1, data.x.shape[1] + 1)
-    if np.ndim(data.y) == 1 and any(isinstance(layer, Recurrent) for layer in model.layers):
+    if (
+        data.y is not None
+        and data.y.ndim == 1
+        and any(isinstance(layer, Recurrent) for layer in model.layers)
+    ):
         return np.asarray(calls == real.sum(axis=1, keepdims=True))
     warm_up, period = model.warm_up, model.period
     return np.asarray(real & (calls >= warm_up) & (calls % period == 0))

@@ -1,0 +1,210 @@
+"""Personalising EMG gestures: accuracy on people that the model never saw, and what it costs.
+
+Everything is trained and chosen on the Myo armband data's pre-training people. Each evaluation
+person then calibrates it on MicroPython with one cycle, and is tested on their two later rounds.
+Instructions and heap are measured only if MIDGE_TEST_PORT is MicroPython on an emulated Cortex-M4.
+"""
+
+import os
+import re
+import tarfile
+from bisect import bisect_left
+from collections import defaultdict
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+from midge import EMGFeatures, Model
+from midge_desktop import emulation
+from midge_desktop.board import timing
+from midge_desktop.board.link import BoardError, Link
+from midge_desktop.board.virtual import VirtualBoard
+from midge_desktop.compiler import RawBuild, compile_model
+from midge_desktop.data import Dataset
+from midge_desktop.deploy import deploy
+from midge_desktop.deploy.pulling import pull
+from midge_desktop.personalising import choose, store
+from midge_desktop.text import format_table
+from midge_desktop.training import fit, front_ends
+from midge_desktop.training.cross_validation import cross_validate
+from midge_desktop.training.networks import build_model
+
+ARCHIVE = Path(__file__).parents[2] / "shared/data/emg_myo_armband/myo_armband.tar.xz"
+LABELS = ["neutral", "radial", "flexion", "ulnar", "extension", "close", "open"]
+CHANNELS, WINDOW, HOP = 8, 40, 10
+FOLDS, EPOCHS = 7, 8
+
+_LOAD = "import midge; model = midge.load('hand.midge')"
+_OPEN = """
+    from array import array
+    from midge_device.personal import Session
+
+    def hops(label):
+        block = array("h", range(80))
+        with open(label + ".dat", "rb") as file:
+            while file.readinto(block) == 160:
+                yield block
+
+    def personalise():
+        for label in model.labels:
+            session.record(label, hops(label))
+        return session.train().kept
+
+    session = Session(model)
+    """
+_COUNT_CALLS = """
+    calls, call = [0] * len(model._routines), model._call
+    def counted(arena, routine, x, y):
+        calls[routine] += 1
+        return call(arena, routine, x, y)
+    model._call = counted
+    personalise()
+    """
+_LEAVE_HEAP = """
+    import gc
+    gc.collect()
+    ballast = bytearray(gc.mem_free() - free)
+    """
+
+
+def read(folder):
+    """By person and round: the 28 recordings, of the seven gestures in turn."""
+    people = defaultdict(lambda: defaultdict(lambda: [None] * 28))
+    with tarfile.open(ARCHIVE) as archive:
+        for member in archive:
+            if found := re.search(rf"{folder}/(\w+)/(\w+)/classe_(\d+)\.dat$", member.name):
+                counts = np.frombuffer(archive.extractfile(member).read(), "<i2")
+                people[found[1]][found[2]][int(found[3])] = counts.reshape(-1, CHANNELS)
+    return dict(sorted(people.items()))
+
+
+def windows(recordings, features):
+    x = [features(recording) for recording in recordings]
+    return np.concatenate(x), np.repeat(np.arange(len(x)) % len(LABELS), [len(part) for part in x])
+
+
+def hudgins(recording):
+    x = sliding_window_view(recording.astype(float), WINDOW, axis=0)[::HOP]
+    steps = np.diff(x)
+    crossings = [(v[..., 1:] * v[..., :-1] < 0).sum(axis=2) for v in (x, steps)]
+    return np.hstack([abs(x).mean(axis=2), abs(steps).sum(axis=2), *crossings])
+
+
+def standard_lda(calibration, tests):
+    lda = LinearDiscriminantAnalysis().fit(*windows(calibration, hudgins))
+    return lda.score(*windows(tests, hudgins))
+
+
+def accuracy(model, tests):
+    front, rest = front_ends.split(model)
+    x, y = windows(tests, partial(front_ends.features, front))
+    return np.mean(rest.predict_batch(x).argmax(axis=1) == y)
+
+
+def pretrain(people):
+    """As `midge train --group person --folds 7`."""
+    front = Model((HOP, CHANNELS), [EMGFeatures(WINDOW, floor=1, counts=False, correlation=True)])
+    parts = [windows(p["training0"], partial(front_ends.features, front)) for p in people.values()]
+    x, y = (np.concatenate(part) for part in zip(*parts, strict=True))
+    data = Dataset(x, y, LABELS, np.repeat(list(people), [len(part[1]) for part in parts]))
+    build = partial(build_model, spec="64, 32")
+    folds = cross_validate(build, data, FOLDS, epochs=EPOCHS)
+    choice = choose(
+        data, [(f.model, np.flatnonzero(np.isin(data.groups, f.groups))) for f in folds]
+    )
+    fit(model := build(data), data, epochs=EPOCHS, progress=False)
+    store(model, data, choice)
+    rows = [[name, f"{value:.1%}"] for name, value in choice.accuracies.items()]
+    print(format_table([f"{choice.people} pre-training people, held out", "accuracy"], rows))
+    print("chosen:", choice.settings, end="\n\n")
+    return front_ends.join(front, model)
+
+
+def start(link, calibration):
+    """A board with the factory model, about to be personalised."""
+    for label, recording in zip(LABELS, calibration, strict=True):
+        link.put(f"{label}.dat", recording.tobytes())
+    link.reset()
+    link.run(_LOAD)
+    link.run(_OPEN)
+    link.run("session.reset()")
+
+
+def report_accuracy(link, model, people):
+    scores, kept = defaultdict(list), 0
+    for person in people.values():
+        rounds, tests = person["training0"], person["Test0"] + person["Test1"]
+        start(link, rounds[:7])
+        kept += link.eval("personalise()")
+        scores["midge, not personalised"].append(accuracy(model, tests))
+        scores["midge, one cycle"].append(accuracy(pull("hand", link)[0], tests))
+        scores["standard LDA, one cycle"].append(standard_lda(rounds[:7], tests))
+        scores["standard LDA, four cycles"].append(standard_lda(rounds, tests))
+    rows = [
+        [name, f"{np.mean(values):.2%}", f"{np.std(values, ddof=1):.1%}", f"{min(values):.1%}"]
+        for name, values in scores.items()
+    ]
+    print(format_table([f"{len(people)} evaluation people", "mean", "deviation", "worst"], rows))
+    print(f"the board kept {kept} of {len(people)} personalised models\n")
+
+
+def report_cost(link, model, calibration):
+    """From the first sample to the verified save, front end included."""
+    start(link, calibration)
+    link.run(_COUNT_CALLS)
+    calls = link.eval("dict(zip(model._routines, calls))")
+    build, cycles, native = compile_model(model, "cortex-m4", learn=True), 0, 0
+    for routine in filter(calls.get, calls):
+        runner = emulation.start(RawBuild(build.program, build.target, routine))
+        for tensor in _running_sums(build.program):
+            runner.write(tensor, np.ones(tensor.size // 4, "<f4").tobytes())
+        measured = runner.measure()
+        cycles += calls[routine] * measured.cycles.total()
+        native += calls[routine] * measured.instructions.total()
+    print(f"native code: {cycles:,} modelled Cortex-M4 cycles")
+    if not timing.counts_instructions(link):
+        return
+    start(link, calibration)
+    interpreted = timing.instructions(link, "personalise()", repeats=1) - native
+    print(f"interpreter, checks and files: {interpreted:,} instructions")
+    print(f"in all, at 2 cycles an instruction: {cycles + 2 * interpreted:,} of 320,000,000 cycles")
+    kibs = range(16, 144, 2)
+    own = kibs[bisect_left(kibs, True, key=partial(_fits, link, [_LOAD, _LEAVE_HEAP]))]
+    whole = kibs[bisect_left(kibs, True, key=partial(_fits, link, [_LEAVE_HEAP, _LOAD]))]
+    print(f"free heap needed once the model is loaded: {own} of 64 KiB; before: {whole} KiB")
+
+
+def _running_sums(program):
+    """With these zero, `solve` would skip the classes."""
+    solve = program.routines.get("solve")
+    return {b for step in solve.steps for b in step.buffers if b.persistent} if solve else ()
+
+
+def _fits(link, steps, kib):
+    """Whether a session can be imported, and replace stored examples, with so much heap free."""
+    link.reset()
+    try:
+        for code in *steps, _OPEN, "personalise()":
+            link.run(code, free=kib * 1024)
+    except BoardError as error:
+        if error.kind != "MemoryError" and "heap" not in error.reason:
+            raise
+        return False
+    return True
+
+
+def main():
+    if not ARCHIVE.exists():
+        print("needs ../shared/data/emg_myo_armband")
+        return
+    model, people = pretrain(read("PreTrainingDataset")), read("EvaluationDataset")
+    with ExitStack() as stack:
+        port = os.environ.get("MIDGE_TEST_PORT") or stack.enter_context(VirtualBoard()).port
+        link = stack.enter_context(Link(port))
+        deploy(model, "hand", link, learn=True, forget=True)
+        report_accuracy(link, model, people)
+        report_cost(link, model, next(iter(people.values()))["training0"][:7])
