@@ -171,6 +171,16 @@ def test_midges_int8_is_not_rounded_again_unasked():
         formats.save(model, "m.midge", int8=True)
 
 
+@pytest.mark.parametrize("name", ["mixed", "fc_none", "fc_fast"])
+def test_an_int8_file_dequantises_into_its_own_format(samples, name):
+    source = samples / f"{name}.i8.nnb"
+    assert main(["dequantize", str(source), "-o", "m.nnb"]) == 0
+    original, result = formats.load(source), formats.load("m.nnb")
+    x = np.random.default_rng(0).normal(size=original.input_shape)
+    np.testing.assert_allclose(result.predict(x), original.predict(x), atol=1e-5)
+    assert all(layer.learns for layer in result.layers if layer.parameters)
+
+
 def test_an_update_gate_may_hold_the_int8_without_a_negative(tmp_path):
     rows = "0.01 5 5  0.01 -128 5  0.01 100 5"
     (tmp_path / "m.txt").write_text(f"1 0 1 8 0 2  9 1 0  5 1 0  {rows}  1.0 0 0 0")

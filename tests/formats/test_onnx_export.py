@@ -4,9 +4,11 @@ import numpy as np
 import onnx
 import pytest
 
+import midge
 import tflite_graphs
 from cases import CASES
 from midge import RNN, Dense, MidgeError, Model
+from midge.signals.statistics import STATISTICS
 from midge_desktop import formats
 from midge_desktop.formats import tflite
 from midge_desktop.quantization import quantize, quantize_weights
@@ -71,9 +73,31 @@ def test_activations_inside_an_rnn(activation, tmp_path):
     assert_close(formats.load(path).predict_batch(x), model.predict_batch(x))
 
 
+@pytest.mark.parametrize(
+    ("shape", "layer"),
+    [
+        ((70, 2), midge.FFT(32, 16)),
+        ((64,), midge.FFT(64, taper="hamming", power=True)),
+        ((300, 2), midge.LogMel(8000, 128, 50, 8)),
+        ((300,), midge.MFCC(8000, 128, 50, 8, coefficients=5)),
+        ((20, 3), midge.WindowStatistics(statistics=STATISTICS)),
+        ((5, 4, 3), midge.Standardize()),
+        ((20, 3), midge.Standardize(per_channel=True)),
+        ((7, 6, 2), midge.Cropping2D(((1, 2), (0, 3)))),
+        ((7, 6), midge.CenterCrop(3, 4)),
+        ((7, 6, 2), midge.Resizing(3, 8)),
+    ],
+)
+def test_front_ends(shape, layer, tmp_path):
+    model, x = Model(shape, [layer]), np.float32(np.random.default_rng(0).normal(size=(3, *shape)))
+    assert_close(run_runtime(exported(model, tmp_path), x), model.predict_batch(x))
+
+
 def test_what_onnx_lacks_is_refused(tmp_path):
     with pytest.raises(MidgeError, match=r"layer 1 \(RNN\).*gelu"):
         formats.save(Model(3, [Dense(2), RNN(4, "gelu")]), tmp_path / "model.onnx")
+    with pytest.raises(MidgeError, match=r"layer 0 \(FFT\).*streaming"):
+        formats.save(Model(16, [midge.FFT(16, stream=True)]), tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
 
 

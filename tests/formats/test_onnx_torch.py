@@ -8,10 +8,10 @@ import torch
 import torch.nn.functional as F  # noqa: N812
 from torch import nn
 
+from learners import Emulated, learn_alike
 from midge import MidgeError
 from midge_desktop import emulation, formats
 from midge_desktop.cli import main
-from midge_desktop.compiler import compile_model
 from midge_desktop.pruning import prune
 from midge_desktop.quantization import quantize
 
@@ -181,7 +181,8 @@ def test_imported_models_quantise_prune_compile_and_learn(name, tmp_path):
     assert sum(x.macs for x in prune(model, fraction=0.25).layers) < sum(
         x.macs for x in model.layers
     )
-    assert compile_model(model, "host", learn=True).learns
+    samples = x[0, :2] if model.has_state else x[:2]
+    learn_alike(model, Emulated(model, "cortex-m4"), samples, [0, 1])
 
 
 def test_labels_make_a_linear_head_give_logits(tmp_path, capsys):
@@ -191,6 +192,12 @@ def test_labels_make_a_linear_head_give_logits(tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["loss"] == "cross_entropy"
     model = formats.load(tmp_path / "net.midge")
     assert model.learn([1, 2, 3], "fist") > model.learn([1, 2, 3], "fist")
+
+
+def test_training_never_replaces_an_exporters_graph(tmp_path, capsys):
+    path = export(nn.Linear(3, 2), (1, 3), tmp_path / "net.onnx")
+    assert main(["train", "data.csv", "-o", str(path), "--resume"]) == 1
+    assert "midge convert" in capsys.readouterr().err
 
 
 def sequence_net(function, **options):

@@ -23,7 +23,7 @@ def run(args: Namespace) -> None:
     if not is_quantized(model):
         raise MidgeError(f"{args.model} is float32 already: use it as it is")
     result = dequantize(model)
-    formats.save(result, args.output)
+    common.tell(*formats.save(result, args.output))
     size = args.output.stat().st_size
     if args.json:
         common.print_json({"layers": len(result.layers), "bytes": size})

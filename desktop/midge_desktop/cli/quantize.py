@@ -78,7 +78,7 @@ def run(args: Namespace) -> None:
     score = None if test is None else report.score(model, conversion.model, test)
     accepted = score is None or score.lost <= args.margin
     if accepted:
-        formats.save(signals.joined(front, conversion.model), args.output)
+        common.tell(*formats.save(signals.joined(front, conversion.model), args.output))
     before, after = _weight_bytes(model), _weight_bytes(conversion.model)
     if args.json:
         summary = {"written": accepted, "margin": args.margin, "score": score and asdict(score)}

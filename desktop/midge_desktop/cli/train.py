@@ -87,14 +87,23 @@ def _check_outputs(args: Namespace) -> None:
     if args.resume and (args.layers or args.folds):
         raise MidgeError("--resume goes on with the model as it is: leave out --layers and --folds")
     if args.output:
-        formats.output_format(args.output)
         remedy = ", or --resume to go on training it"
         common.check_new_output(args.output, args.force or args.resume, *args.data, also=remedy)
+        _check_format(args.output, args.resume)
     for picture in filter(None, (args.curves, args.confusion)):
         from midge_desktop.training.plots import check_picture_name
 
         check_picture_name(picture)
         check_output(picture, *args.data)
+
+
+def _check_format(output: Path, resume: bool) -> None:
+    """Another format might not hold the result, or would replace its exporter's graph."""
+    kind = formats.identify(output) if resume else formats.output_format(output)
+    if kind is not formats.NATIVE and not (resume and kind.module == "nn_c"):
+        raise MidgeError(
+            f"cannot train as {kind.name}: train a .midge file, and `midge convert` it"
+        )
 
 
 def _train_and_save(

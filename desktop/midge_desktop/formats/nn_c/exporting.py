@@ -34,7 +34,9 @@ _LEAKY_SLOPE = 0.01
 
 def to_network(model: Model, request: Request) -> Network:
     if model.input_quant or any(layer.quant for layer in model.layers):
-        raise MidgeError("it has no int8 activations: convert the float model, with --int8")
+        raise MidgeError(
+            "it has no int8 activations: run `midge convert --int8` on the float model"
+        )
     kept = [x.index for x in model.layers if isinstance(x, Dropout) or _silences(x)]
     chain = _Chain(model.input_shape, request.notes)
     for layer in fold(model, kept).layers:
@@ -49,7 +51,7 @@ def to_network(model: Model, request: Request) -> Network:
         if not (request.int8 or all(map(_is_same, exact, network.records))):
             raise MidgeError(
                 "its int8 has other scales than this model's, and int8 biases: "
-                "give --int8 to round the weights again, or dequantize the model"
+                "use `midge convert --int8`, which rounds the weights as the library does"
             )
     _restore_fields(network, model.settings.get(SETTING))
     if model.labels:
@@ -60,7 +62,8 @@ def to_network(model: Model, request: Request) -> Network:
 
 
 def _silences(layer: Any) -> bool:
-    return isinstance(layer, Multiply) and not layer.weights.get("operand", np.ones(1)).any()
+    is_product = isinstance(layer, Multiply) and layer.activation == "linear"
+    return is_product and not layer.weights.get("operand", np.ones(1)).any()
 
 
 def _is_same(exact: Record, rounded: Record) -> bool:
@@ -116,8 +119,10 @@ class _Chain:
             self._records.append(Record(Kind.DROPOUT, last.width, 1, {"rate": layer.rate}))
         elif _silences(layer) and last.kind == Kind.POOL:
             last.config["pool"] = POOLS.index("none")
+            self._start(self._places)
         elif _silences(layer) and last.kind not in IGNORED_ACTIVATIONS:
             last.activation = ACTIVATIONS.index("none")
+            self._start(self._places)
         elif layer.activation == "linear" and (affine := affine_of(layer)):
             self._scale[self._places] *= affine[0]
             self._shift[self._places] = self._shift[self._places] * affine[0] + affine[1]

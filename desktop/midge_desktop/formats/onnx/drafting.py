@@ -63,6 +63,12 @@ class Tensor:
     def __mul__(self, other: Any) -> "Tensor":
         return self.then("Mul", other)
 
+    def __truediv__(self, other: Any) -> "Tensor":
+        return self.then("Div", other)
+
+    def __neg__(self) -> "Tensor":
+        return self.then("Neg")
+
     def above(self, limit: float, or_equal: bool = False) -> "Tensor":
         """1 where that holds, else 0."""
         test = self.then("GreaterOrEqual" if or_equal else "Greater", limit)
@@ -97,7 +103,7 @@ def activate(x: Tensor, name: str, alpha: float, channel_axis: int) -> Tensor:
 def _fast_tanh(x: Tensor) -> Tensor:
     x = x.then("Clip", -FAST_TANH_LIMIT, FAST_TANH_LIMIT)
     u = x * x
-    return (x * ((u + 105.0) * u + 945.0)).then("Div", (u * 15.0 + 420.0) * u + 945.0)
+    return x * ((u + 105.0) * u + 945.0) / ((u * 15.0 + 420.0) * u + 945.0)
 
 
 def _table_sigmoid(x: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from midge import MidgeError
 from midge.layers.convolution import DepthwiseConv2D
 from midge.model import Model
 from midge_desktop.formats import Request
-from midge_desktop.formats.onnx import recurrent
+from midge_desktop.formats.onnx import front_ends, recurrent
 from midge_desktop.formats.onnx.drafting import Draft, Tensor, activate
 from midge_desktop.formats.onnx.importing import METADATA_KEY
 
@@ -210,6 +210,9 @@ class _Writer:
         axis = (layer.axis + first) % len(layer.output_shape) + 1
         parts = [self._read(number, first) for number in layer.inputs]
         return self.draft.add("Concat", *parts, axis=axis), first
+
+    def _frontend(self, layer: Any) -> tuple[Tensor, bool]:
+        return front_ends.export(layer, self._read(layer.inputs[0])), False
 
     def _reshape(self, layer: Any) -> tuple[Tensor, bool]:
         return self._read(layer.inputs[0]).then("Reshape", [-1, *layer.output_shape]), False
