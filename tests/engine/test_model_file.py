@@ -5,6 +5,7 @@ import os
 import random
 import tracemalloc
 import zlib
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -95,10 +96,14 @@ def test_saving_what_was_learned_needs_the_same_file(model, path):
 
 @pytest.mark.parametrize("failure", [OSError(28, "No space left"), KeyboardInterrupt(), None])
 def test_a_failed_save_leaves_the_old_file(model, path, monkeypatch, failure):
-    def write(stream, sections):
-        stream.write(b"MIDG")  # with no error, as a full FAT disk does
-        if failure:
-            raise failure
+    def write(stream, sections, whole=container.write):
+        def take(data):
+            count = stream.write(data[:4])  # with no error, as a full FAT disk does
+            if failure:
+                raise failure
+            return count
+
+        return whole(SimpleNamespace(write=take), sections)
 
     before = path.read_bytes()
     monkeypatch.setattr(container, "write", write)
