@@ -97,9 +97,8 @@ def lower(
             continue
         followers = [other for other in layers if other.inputs == (index + 1,)]
         fuses = readers[index + 1] == len(followers) == 1 and _can_fuse(layer, followers[0])
-        pool = (
-            followers[0] if fuses and own.keys().isdisjoint((index, followers[0].index)) else None
-        )
+        fuses = fuses and index not in own and followers[0].index not in own
+        pool = followers[0] if fuses else None
         last = pool or layer
         tensors[last.index + 1] = output = Tensor.new(last.output_shape, last.quant)
         site = Site(stand_in(layer), inputs, output, target, pool)

@@ -38,7 +38,11 @@ def _cortex(core: str, architecture: str, emitter: str, registers: int, *lacks: 
     # Cores of one architecture load each other's code, so the M33 gets only what the M4 has.
     cpu = "cortex-m4" if architecture == "armv7emsp" else core
     return Target(
-        *(core, architecture, emitter, registers, registers if soft else 32),
+        core,
+        architecture,
+        emitter,
+        registers,
+        float_registers=registers if soft else 32,
         dsp=not soft,
         triple=triple if soft else triple + "hf",
         cpu=cpu,
@@ -55,7 +59,11 @@ _CORES = (
     _cortex("cortex-m33", "armv7emsp", "thumb", 14),
     _cortex("cortex-m7", "armv7emdp", "llvm", 14),
     Target(
-        *("rv32", "rv32imc", "llvm", 27, 14),
+        "rv32",
+        "rv32imc",
+        "llvm",
+        registers=27,
+        float_registers=14,
         triple="riscv32-unknown-elf",
         features="+m,+c",
         lacks=("float", "leading_zeros"),
@@ -68,19 +76,23 @@ _CORES = (
 # Only C is written for it. What suits it is the smallest code for any other core too.
 AVR = Target("avr", None, "c", 6, 6, pointer_bytes=2, eight_bit=True)
 DESKTOPS = {
-    "x86_64": Target("host", "x64", "llvm", 14, 16, False, 8, "x86_64-unknown-linux-gnu", "x86-64"),
-    "aarch64": Target("host", None, "llvm", 28, 32, False, 8, "aarch64-unknown-linux-gnu"),
+    "x86_64": Target(
+        "host",
+        "x64",
+        "llvm",
+        14,
+        16,
+        pointer_bytes=8,
+        triple="x86_64-unknown-linux-gnu",
+        cpu="x86-64",
+    ),
+    "aarch64": Target(
+        "host", None, "llvm", 28, 32, pointer_bytes=8, triple="aarch64-unknown-linux-gnu"
+    ),
 }
-_MACHINE = {"amd64": "x86_64", "arm64": "aarch64"}.get(platform.machine().lower())
-
-TARGETS = {
-    target.name: target
-    for target in (
-        *_CORES,
-        DESKTOPS.get(_MACHINE or platform.machine()),
-    )
-    if target
-}
+_MACHINE = platform.machine().lower()
+_HOST = DESKTOPS.get({"amd64": "x86_64", "arm64": "aarch64"}.get(_MACHINE, _MACHINE))
+TARGETS = {target.name: target for target in (*_CORES, _HOST) if target}
 
 
 def find_target(name: str | Target) -> Target:

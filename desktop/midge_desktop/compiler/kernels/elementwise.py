@@ -9,7 +9,7 @@ from midge.integer import parameters, tables
 from midge.integer.fixed_point import Rescale
 from midge.integer.parameters import SUM_HEADROOM
 
-from ..language import F32, FLOAT, I8, INT, Value
+from ..language import F32, FLOAT, I8, I32, INT, Value
 from ..language.values import float_bits
 from ..program import Array, Choice, Step, Tensor
 from . import maths
@@ -19,6 +19,7 @@ from .softmax import integer_softmax
 
 _ALMOST_HALF = float_bits(0.5) - 1  # adding it and truncating rounds halves away from zero
 _UNIT_VALUES = 1024
+_KINDS = {"int8": I8, "int32": I32, "float32": F32}
 Operation = Callable[..., Value]
 
 
@@ -37,7 +38,7 @@ def _mapping(
     unroll: int,
 ) -> Step:
     counts = [o.count if isinstance(o, Tensor) else o.size for o in operands]
-    kinds = [o.kind if isinstance(o, Tensor) else I8 if o.itemsize == 1 else F32 for o in operands]
+    kinds = [o.kind if isinstance(o, Tensor) else _KINDS[o.dtype.name] for o in operands]
     period = min((count for count in counts if count > 1), default=output.count)
     if period == output.count:  # nothing repeats, so any divisor will do
         period = max(n for n in range(1, _UNIT_VALUES + 1) if output.count % n == 0)
@@ -127,7 +128,7 @@ def binary(site: Site) -> list[Choice]:
     layer = site.layer
     operands: list[Tensor | Array] = [*site.inputs, layer.weights.get("operand")][:2]
     if layer.quant:
-        return _simple(site, operands, lambda k, a, b: _integer_binary(k, layer, a, b))
+        return _integer_binary(site, operands)
     inline = "linear" if layer.activation == "softmax" else layer.activation
 
     def operation(k: Step, a: Value, b: Value) -> Value:
@@ -146,19 +147,33 @@ def _sum(layer: Any, a: Value, b: Value) -> Value:
     return b - a if layer.reverse else a - b
 
 
-def _integer_binary(k: Step, layer: Any, a: Value, b: Value) -> Value:
+def _integer_binary(site: Site, operands: list[Tensor | Array]) -> list[Choice]:
+    layer = site.layer
     first, second = parameters.operand_quants(layer, layer.input_quants)
-    a, b = a - first.zero_point, b - second.zero_point
-    if layer.type_name == "Multiply":
-        total, rescale = a * b, parameters.product_rescale(first, second, layer.quant)
-    else:
-        scales = parameters.sum_rescales(first, second, layer.quant)
-        total, rescale = (
-            _sum(layer, _term(k, a, scales.first), _term(k, b, scales.second)),
-            scales.output,
-        )
     limits = parameters.clamp_range(layer.activation, layer.quant)
-    return clamped(k, rescaled(k, total, rescale, layer.quant.zero_point), limits)
+
+    def finished(k: Step, total: Value, rescale: Rescale) -> Value:
+        return clamped(k, rescaled(k, total, rescale, layer.quant.zero_point), limits)
+
+    def product(k: Step, a: Value, b: Value) -> Value:
+        total = (a - first.zero_point) * (b - second.zero_point)
+        return finished(k, total, parameters.product_rescale(first, second, layer.quant))
+
+    if layer.type_name == "Multiply":
+        return _simple(site, operands, product)
+    scales, constant = parameters.sum_rescales(first, second, layer.quant), operands[1]
+    # Keras often exports a bias this way. A short constant is rescaled now, not for each pixel.
+    is_ready = not isinstance(constant, Tensor) and constant.size < site.output.count
+    if is_ready:
+        steps = np.asarray(constant, np.int64) - second.zero_point
+        operands = [operands[0], scales.second.apply(steps << SUM_HEADROOM).astype("<i4")]
+
+    def total(k: Step, a: Value, b: Value) -> Value:
+        a = _term(k, a - first.zero_point, scales.first)
+        b = b if is_ready else _term(k, b - second.zero_point, scales.second)
+        return finished(k, _sum(layer, a, b), scales.output)
+
+    return _simple(site, operands, total)
 
 
 def _term(k: Step, x: Value, rescale: Rescale) -> Value:
