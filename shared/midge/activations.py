@@ -27,81 +27,17 @@ def softmax(x: "Array") -> "Array":
     return y
 
 
-def fast_tanh(x: "Array") -> "Array":
-    """The (5, 4) Pade approximant of tanh: within 0.0014 of it everywhere."""
-    x = np.clip(x, -FAST_TANH_LIMIT, FAST_TANH_LIMIT)
-    u = x * x
-    return x * ((u + 105.0) * u + 945.0) / ((u * 15.0 + 420.0) * u + 945.0)
-
-
-def _fast_tanh_slope(x: "Array") -> "Array":
-    u = np.minimum(x * x, 16.0)
-    below = (u * 15.0 + 420.0) * u + 945.0
-    above = (((u * 15.0 - 315.0) * u + 6300.0) * u - 99225.0) * u + 893025.0
-    return above / (below * below) * (abs(x) < FAST_TANH_LIMIT)
-
-
-def _normal_tail(distance: "Array") -> "Array":
-    t = 1.0 / (distance * TAIL_SLOPE + 1.0)
-    tail = t * TAIL_POLYNOMIAL[0]
-    for coefficient in TAIL_POLYNOMIAL[1:]:
-        tail += coefficient
-        tail *= t
-    tail *= np.exp(distance * distance * -0.5)
-    return tail
-
-
-def gelu(x: "Array") -> "Array":
-    distance = abs(x)
-    return backend.relu(x) - distance * _normal_tail(distance)
-
-
-def _gelu_slope(x: "Array") -> "Array":
-    tail = _normal_tail(abs(x))
-    return tail + (1.0 - tail * 2.0) * (x > 0) + x * np.exp(x * x * -0.5) * 0.3989422804
-
-
-def _silu_slope(x: "Array") -> "Array":
-    gate = sigmoid(x)
-    return gate * (x * (1.0 - gate) + 1.0)
-
-
-def _fast_sigmoid(x: "Array") -> "Array":
-    return fast_tanh(x * 0.5) * 0.5 + 0.5
-
-
-def _table_sigmoid(x: "Array") -> "tuple[Array, Array]":
-    """Straight lines between the sigmoid's values at -11 (as 0), -10, ... 11 (as 1); the slope.
-
-    From 11 up it is the value at 10, as in the C library whose models use it.
-    """
-    held = np.clip(x, -11.0, 11.0) - (x >= 11.0)
-    knot = np.floor(held)
-    left = sigmoid(knot) * (knot > -11.0)
-    rise = np.maximum(sigmoid(knot + 1.0), knot - 9.0) - left
-    return left + rise * (held - knot), rise * (abs(x) < 11.0)
-
-
-# Each name has its function of x, and its slope as a function of x and y.
-# The three without an entry here are leaky_relu, softmax and linear.
+# Each name has its function of x, and its slope as a function of x and y. Linear, softmax and
+# leaky_relu need more than that, and the others in NAMES come from `midge.curves`.
 _ELEMENTWISE: "dict[str, tuple[Callable[[Array], Array], Callable[[Array, Array], Array]]]" = {
     "relu": (backend.relu, lambda x, y: y > 0),
-    "relu6": (lambda x: np.clip(x, 0.0, 6.0), lambda x, y: abs(y - 3.0) < 3.0),
-    "elu": (
-        lambda x: backend.relu(x) + (np.exp(np.minimum(x, 0.0)) - 1.0),
-        lambda x, y: np.minimum(y, 0.0) + 1.0,
-    ),
-    "threshold": (lambda x: x * 0.0 + (x > 0), lambda x, y: 0.0),
     "sigmoid": (sigmoid, lambda x, y: y * (1.0 - y)),
     "tanh": (np.tanh, lambda x, y: 1.0 - y * y),
-    "gelu": (gelu, lambda x, y: _gelu_slope(x)),
-    "silu": (lambda x: x * sigmoid(x), lambda x, y: _silu_slope(x)),
-    "softsign": (lambda x: x / (abs(x) + 1.0), lambda x, y: (1.0 - abs(y)) ** 2),
-    "fast_sigmoid": (_fast_sigmoid, lambda x, y: _fast_tanh_slope(x * 0.5) * 0.25),
-    "fast_tanh": (fast_tanh, lambda x, y: _fast_tanh_slope(x)),
-    "table_sigmoid": (lambda x: _table_sigmoid(x)[0], lambda x, y: _table_sigmoid(x)[1]),
 }
-NAMES = ("linear", "leaky_relu", "softmax") + tuple(_ELEMENTWISE)
+NAMES = (
+    "linear", "leaky_relu", "softmax", "relu", "relu6", "elu", "threshold", "sigmoid", "tanh",
+    "gelu", "silu", "softsign", "fast_sigmoid", "fast_tanh", "table_sigmoid",
+)  # fmt: skip
 SLOPE_FROM_OUTPUT = ("relu", "softmax", "relu6", "elu", "sigmoid", "tanh", "softsign")
 
 
@@ -113,7 +49,7 @@ def activate(name: str, x: "Array", alpha: float = 0.01) -> "Array":
         return softmax(x)
     if name == "leaky_relu":
         return backend.relu(x) + np.minimum(x, 0.0) * alpha
-    return _ELEMENTWISE[name][0](x)
+    return (_ELEMENTWISE.get(name) or _curve(name))[0](x)
 
 
 def backward(name: str, x: "Array", y: "Array", dy: "Array", alpha: float = 0.01) -> "Array":
@@ -124,4 +60,11 @@ def backward(name: str, x: "Array", y: "Array", dy: "Array", alpha: float = 0.01
         return y * (dy - backend.row_sums(dy * y))
     if name == "leaky_relu":
         return dy * alpha + dy * (1.0 - alpha) * (x > 0)
-    return dy * _ELEMENTWISE[name][1](x, y)
+    return dy * (_ELEMENTWISE.get(name) or _curve(name))[1](x, y)
+
+
+def _curve(name: str) -> "tuple[Callable[[Array], Array], Callable[[Array, Array], Array]]":
+    from midge.curves import CURVES
+
+    _ELEMENTWISE[name] = CURVES[name]
+    return CURVES[name]

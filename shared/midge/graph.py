@@ -132,15 +132,15 @@ def forward(
 
 def _real(layer: Layer, inputs: "list[Array]", run: Run, taped: bool) -> "Array":
     x, memo = (layer.substitute or layer).forward(run, *inputs)
-    y = x
-    if layer.activation != "linear" and not layer.activates_itself:
-        if x.shape[1] != layer.output_shape[-1]:
+    backend.tidy(x)
+    y, name = x, layer.activation
+    if name != "linear" and not layer.activates_itself:
+        if name == "softmax" and x.shape[1] != layer.output_shape[-1]:
             x = x.reshape((-1, layer.output_shape[-1]))
-        y = activations.activate(layer.activation, x, layer.alpha)
-        if layer.activation in activations.SLOPE_FROM_OUTPUT:
-            x = None
+        y = activations.activate(name, x, layer.alpha)
     if taped:
-        run.tape[layer.index] = (memo, x, y)
+        needs_x = y is x or name not in activations.SLOPE_FROM_OUTPUT
+        run.tape[layer.index] = (memo, x if needs_x else None, y)
     if layer.quant:  # ulab has no int32, so int8 tensors hold the real numbers they stand for
         y = to_real(to_steps(y, layer.quant), layer.quant)
     return y

@@ -18,14 +18,14 @@ _PROBABILITIES = ("softmax", "sigmoid", "fast_sigmoid", "table_sigmoid")
 def target_rows(model: "Model", targets: "Any", rows: int) -> "Array":
     """Class indices, labels or wanted outputs, as a matrix like the model's output."""
     size, classes = size_of(model.output_shape), model.output_shape[-1]
+    if type(targets) is str:
+        targets = _label_index(model, targets)
     if type(targets) is int and rows == 1 and 0 <= targets < classes == size > 1:
         t = backend.zeros((1, size))  # the usual call on a board, at a tenth of the cost
         t[0, targets] = 1.0
         return t
-    if isinstance(targets, (str, int, float)):
-        targets = [targets]
-    if isinstance(targets, (list, tuple)) and targets and isinstance(targets[0], str):
-        targets = [_label_index(model, label) for label in targets]
+    if type(targets) is not np.ndarray:
+        targets = _listed(model, targets)
     t = samples.numbers("the target", targets)
     if t.size == rows * size:
         if model.loss in LINKS and not 0 <= np.min(t) <= np.max(t) <= 1:
@@ -53,6 +53,15 @@ def weight_rows(weights: "Any", rows: int) -> "Array":
     return weights.reshape((rows, 1))
 
 
+def _listed(model: "Model", targets: "Any") -> "Any":
+    """With labels as indices, and a lone target in a list."""
+    if isinstance(targets, (str, int, float)):
+        targets = [targets]
+    if isinstance(targets, (list, tuple)) and targets and isinstance(targets[0], str):
+        return [_label_index(model, label) for label in targets]
+    return targets
+
+
 def _label_index(model: "Model", label: str) -> int:
     if not model.labels or label not in model.labels:
         raise MidgeError("unknown label %r: the model's labels are %r" % (label, model.labels))
@@ -68,7 +77,7 @@ def measure(
     """
     rows, head = len(y), model.head
     classes = head.output_shape[-1]
-    if y.shape[1] != classes:
+    if y.size != rows * classes:
         y, t = y.reshape((-1, classes)), t.reshape((-1, classes))
     link = LINKS.get(model.loss)
     at_logits = head.activation == link and not head.activates_itself
@@ -78,7 +87,7 @@ def measure(
         raise MidgeError("%s needs probabilities: end the model with %s" % (model.loss, link))
     gradient = y - t
     if link is None:
-        losses = gradient * gradient * 0.5
+        losses = gradient * gradient
     elif link == "softmax":
         losses = np.log(y + TINY) * t
         if not at_logits:
@@ -96,7 +105,7 @@ def measure(
         gradient = gradient.reshape((rows, -1)) * row_weights
     if rows > 1:
         gradient *= 1 / rows
-    return backend.total(losses) / (-rows if link else rows), gradient, at_logits
+    return backend.total(losses) / (-rows if link else 2 * rows), gradient, at_logits
 
 
 def _class_weights(model: "Model", t: "Array") -> "Array":

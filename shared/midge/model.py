@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from midge.optimizers import Optimizer
 
 LOSSES = ("cross_entropy", "binary_cross_entropy", "squared_error")
+_STATELESS = Run(1)  # only layers with state write to a run that does not train
 
 
 class Model:
@@ -100,24 +101,30 @@ class Model:
     @backend.quiet
     def predict(self, x: "Any", out: "Any" = None) -> "Any":
         """The output for one sample or time step, in a new array or in `out`."""
-        row, run = samples.one_row(self, x), Run(1, self._states)
+        row, run = samples.one_row(self, x), Run(1, self._states) if self.has_state else _STATELESS
         y = samples.result(self, graph.forward(self.layers, row, run)[-1])
         if out is None:
-            out = backend.shaped(y.copy(), self.output_shape)
+            out = y.flatten()  # a copy
+            if len(self.output_shape) > 1:
+                out = backend.shaped(out, self.output_shape)
         else:
             try:
                 backend.fill(out, y)
             except (TypeError, ValueError):
                 kind = "int8" if self.layers[-1].quant else "float"
                 raise MidgeError("out must be a writable array of %d %s values" % (y.size, kind))
-        self._advance(row, run)
+        if self.has_state:
+            self._advance(row, run)
         return out
 
     def classify(self, x: "Any") -> int:
         """The index of the largest output. A single output gives 1 from 0.5 up, else 0."""
-        y, quant = self.predict(x).flatten(), self.layers[-1].quant
+        y = self.predict(x)
+        if len(self.output_shape) > 1:
+            y = y.flatten()
         if y.size > 1:
             return int(np.argmax(y))
+        quant = self.layers[-1].quant
         return int((graph.to_real(y, quant) if quant else y)[0] >= 0.5)
 
     @backend.quiet
@@ -127,32 +134,16 @@ class Model:
         A model with state takes sequences (N, T, ...) and gives every step's output (N, T, ...).
         Each starts afresh, and the model's own state is left alone.
         """
-        rows, batch = samples.batch_rows(self, x)
-        steps = len(rows) // batch
-        most = max(1, backend.BATCH_VALUES // sum(layer.workspace for layer in self.layers))
-        count = max(1, most // steps)  # sequences at a time; one that is longer goes in parts
-        sequences, pieces = samples.by_sample(rows, batch), []
-        for start in range(0, batch, count):
-            piece = sequences[start : min(start + count, batch)]
-            run = Run(len(piece))
-            piece = samples.by_step(piece, run.batch, rows.shape[1])
-            parts = (piece[at : min(at + most, len(piece))] for at in range(0, len(piece), most))
-            y = stacked([graph.forward(self.layers, part, run)[-1] for part in parts])
-            pieces.append(samples.by_sample(samples.result(self, y), run.batch))
-        shape = ((batch, steps) if self.has_state else (batch,)) + self.output_shape
-        return backend.shaped(np.concatenate(tuple(pieces), axis=0), shape)
+        from midge import batches
+
+        return batches.predict(self, x)
 
     @backend.quiet
     def tensors(self, x: "Any") -> "list[Array]":
         """Every tensor for a batch, the input first, laid out as `predict_batch` does."""
-        rows, batch = samples.batch_rows(self, x)
-        lead = (batch, len(rows) // batch) if self.has_state else (batch,)
-        shapes = [self.input_shape] + [layer.output_shape for layer in self.layers]
-        tensors = graph.forward(self.layers, rows, Run(batch), keep=True)
-        return [
-            backend.shaped(samples.by_sample(tensor, batch), lead + shape)
-            for tensor, shape in zip(tensors, shapes)
-        ]
+        from midge import batches
+
+        return batches.tensors(self, x)
 
     @backend.quiet
     def learn(self, x: "Any", target: "Any") -> float:
@@ -169,7 +160,8 @@ class Model:
         if self.has_state:
             run.masks = self._masks
         loss = learner.learn(rows, run, target, None, False)
-        self._advance(row, run)
+        if self.has_state:
+            self._advance(row, run)
         return loss
 
     @backend.quiet
@@ -188,8 +180,10 @@ class Model:
         `weights` has a factor for each target's loss: 0 leaves out a step that is only padding.
         A `depth` cuts recurrent gradients every so many steps, counted from the end.
         """
+        from midge import batches
+
         learner = self._learning()
-        rows, batch = samples.batch_rows(self, x)
+        rows, batch = batches.batch_rows(self, x)
         run = Run(batch, (), learner.random)
         run.depth = checks.whole("depth", depth, 0) if depth else 0
         return learner.learn(rows, run, targets, weights, every_step)
@@ -250,10 +244,9 @@ class Model:
             saving.save(self, str(path))
 
     def _advance(self, row: "Array", run: Run) -> None:
-        if self.has_state:
-            self._history.append((row.copy(), self._states))
-            self._recent()
-            self._states = run.states
+        self._history.append((row.copy(), self._states))
+        self._recent()
+        self._states = run.states
 
     def _recent(self) -> int:
         """Forget the steps that `bptt_depth` does not reach, and count the rest."""

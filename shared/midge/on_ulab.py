@@ -1,26 +1,40 @@
 """The array primitives under ulab 6.5 or later. `on_numpy` has the same names, and their docs."""
 
+import gc
 from array import array
+from math import isfinite
 
 from ulab import numpy as np
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Sequence
+    from collections.abc import Iterator, Sequence
     from typing import Any
 
     from midge.arrays import Array, Shape
-    from midge.layers.window import Window
 
 MAX_AXES = 2
 EXACT_INTEGERS = False  # ulab has no int32: such weights are kept as array("i")
 BATCH_VALUES = 1  # a batch is predicted one sample at a time
 _PIECE_VALUES = 512
+_LARGE_VALUES = 1024  # a layer that makes this many takes longer than a collection does
 _SINGLE = np.zeros(1).itemsize == 4  # floats have 64 bits on some firmware
 
 
 def quiet(function: "Any") -> "Any":
-    return function
+    """ulab never warns. The wrapper is here for the tuple and the dict that it allocates.
+
+    MicroPython keeps a large function's frame in the heap. In a loop that allocates nothing else,
+    the frame returns to the same early place each time, and every search for room starts there
+    and passes all the garbage since: a third of a small model's time.
+    """
+    return lambda *arguments, **keywords: function(*arguments, **keywords)
+
+
+def tidy(x: "Array") -> None:
+    """After much work, collect, so that what lasts lies together and leaves large holes."""
+    if x.size >= _LARGE_VALUES:
+        gc.collect()
 
 
 class Random:
@@ -125,6 +139,12 @@ class _Stored:
     def __getitem__(self, row: int) -> "Array":
         return self._rows(row, row + 1)[0]
 
+    def product(self, x: "Array") -> "Array":
+        y = np.zeros((len(x), self.shape[0]))
+        for start, rows in self.pieces():
+            y[:, start : start + len(rows)] = np.dot(x, rows.T)
+        return y
+
     def pieces(self) -> "Iterator[tuple[int, Array]]":
         count = max(1, _PIECE_VALUES // self.shape[1])
         for start in range(0, self.shape[0], count):
@@ -152,11 +172,11 @@ _INT8 = np.zeros(1, dtype=np.int8).dtype  # an integer or an object, by the buil
 def finite(x: "Array") -> bool:
     if type(x) is _Stored:
         return all(finite(rows) for _, rows in x.pieces())
-    return bool(np.mean(x) * 0.0 == 0.0)
+    return isfinite(np.mean(x))
 
 
 def squared_norm(x: "Array") -> float:
-    length = float(np.linalg.norm(x))
+    length: float = np.linalg.norm(x)
     return length * length
 
 
@@ -164,7 +184,7 @@ def total(x: "Array") -> float:
     return float(np.sum(x))
 
 
-def scale_into(out: "Array", x: "Array", factor: float) -> None:
+def scale_into(out: "Array", x: "Array", factor: "Any") -> None:
     out *= 0.0  # assigning to a slice would first copy all of x
     out += x
     out *= factor
@@ -176,10 +196,7 @@ def divide_into(x: "Array", divisor: "Array") -> None:
 
 def dot(a: "Array", b: "Array", out: "Array" = None) -> "Array":
     if type(b) is _Stored:
-        y = np.zeros((len(a), b.shape[0]))
-        for start, rows in b.pieces():
-            y[:, start : start + len(rows)] = np.dot(a, rows.T)
-        return y
+        return b.product(a)
     return a * b if len(b) == 1 else np.dot(a, b)  # broadcasting takes half the instructions
 
 
@@ -211,118 +228,3 @@ def one_hot(labels: "Array", classes: int) -> "Array":
 def gradient_memory(shapes: "Sequence[Shape]") -> "tuple[Array, list[Array]]":
     """None at all: a board's heap serves small, short-lived blocks better."""
     return None, [None] * len(shapes)
-
-
-# Moving values about
-
-
-def permute(x: "Array", shape: "Shape", axes: "Shape") -> "Array":
-    strides = [1] * len(shape)
-    for axis in range(len(shape) - 1, 0, -1):
-        strides[axis - 1] = strides[axis] * shape[axis]
-    starts = [0]
-    for axis in axes[:-1]:
-        starts = [start + index * strides[axis] for start in starts for index in range(shape[axis])]
-    length, step = shape[axes[-1]], strides[axes[-1]]
-    x = x.reshape((len(x), -1))
-    y = np.zeros(x.shape)
-    for run, start in enumerate(starts):
-        y[:, run * length : (run + 1) * length] = x[:, _every(start, length, step)]
-    return y
-
-
-def bands(rows: "Array", window: "Window") -> "list[Array]":
-    """One row of the output image each, since a whole image's patches outgrow a board's heap."""
-    return [rows[start : start + window.out_w] for start in range(0, len(rows), window.out_w)]
-
-
-def joined(parts: "Iterable[Array]", shape: "Shape") -> "Array":
-    rows = np.zeros(shape)  # first, since bands that stayed alive would fragment the heap
-    for index, band in enumerate(parts):
-        rows[index * len(band) : (index + 1) * len(band)] = band
-    return rows
-
-
-class _Patches:
-    """Gathers each band when it is asked for, as often as it is iterated."""
-
-    def __init__(self, x: "Array", window: "Window") -> None:
-        self.image, self.rows, self.window = _padded(x, window, 0.0), len(x) * window.out_h, window
-
-    def __iter__(self) -> "Iterator[Array]":
-        w = self.window
-        band = np.zeros((w.out_w, w.taps * w.channels))
-        for row in range(self.rows):
-            for tap, pixels in _under(row, w):
-                band[:, tap * w.channels : (tap + 1) * w.channels] = self.image[pixels]
-            yield band
-
-
-patches = _Patches
-
-
-def sum_patches(parts: "Iterable[Array]", count: int, window: "Window") -> "Array":
-    w = window
-    image = np.zeros((count * w.padded_h * w.padded_w, w.channels))
-    for row, band in enumerate(parts):
-        for tap, pixels in _under(row, w):
-            target = image[pixels]
-            target += band[:, tap * w.channels : (tap + 1) * w.channels]
-    return _unpadded(image, count, w)
-
-
-def taps(x: "Array", window: "Window", padding: float) -> "list[Array]":
-    w, image = window, _padded(x, window, padding)
-    parts = [np.zeros((len(x) * w.out_h * w.out_w, w.channels)) for _ in range(w.taps)]
-    for row in range(len(x) * w.out_h):
-        for tap, pixels in _under(row, w):
-            parts[tap][row * w.out_w : (row + 1) * w.out_w] = image[pixels]
-    return parts
-
-
-def sum_taps(parts: "Sequence[Array]", window: "Window") -> "Array":
-    rows = zip(*[bands(part, window) for part in parts])
-    count = len(parts[0]) // (window.out_h * window.out_w)
-    return sum_patches((np.concatenate(row, axis=1) for row in rows), count, window)
-
-
-def _padded(x: "Array", w: "Window", padding: float) -> "Array":
-    """A row of channels per pixel of the padded images."""
-    if (w.padded_h, w.padded_w) != (w.height, w.width):
-        image = np.full((len(x) * w.padded_h, w.padded_w * w.channels), padding)
-        for sample in range(len(x)):
-            image[_inside(sample, w)] = x[sample].reshape((w.height, -1))
-        x = image
-    return x.reshape((-1, w.channels))
-
-
-def _unpadded(image: "Array", count: int, w: "Window") -> "Array":
-    if (w.padded_h, w.padded_w) != (w.height, w.width):
-        image = image.reshape((count * w.padded_h, -1))
-        image = np.concatenate(tuple(image[_inside(sample, w)] for sample in range(count)), axis=0)
-    return image.reshape((count, -1))
-
-
-def _inside(sample: int, w: "Window") -> "tuple[slice, slice]":
-    rows = _every(sample * w.padded_h + w.pad_top, w.height, 1)
-    return rows, _every(w.pad_left * w.channels, w.width * w.channels, 1)
-
-
-def _under(row: int, w: "Window") -> "Iterator[tuple[int, slice]]":
-    """For each tap, the padded pixels that it sees along this row of outputs."""
-    top = row // w.out_h * w.padded_h + row % w.out_h * w.stride_h
-    for tap in range(w.taps):
-        y, x = top + tap // w.kernel_w * w.dilation_h, tap % w.kernel_w * w.dilation_w
-        yield tap, _every(y * w.padded_w + x, w.out_w, w.stride_w)
-
-
-class _Slices:
-    def __getitem__(self, index: slice) -> slice:
-        return index
-
-
-_SLICES = _Slices()  # MicroPython's slice() cannot be called
-
-
-def _every(start: int, count: int, step: int) -> slice:
-    return _SLICES[start : start + (count - 1) * step + 1 : step]

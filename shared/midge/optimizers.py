@@ -55,6 +55,11 @@ class Optimizer:
         """The learning rate after decay."""
         return float(self.learning_rate * self.decay ** (self.updates // self.decay_steps))
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether `step` only multiplies by the rate."""
+        return False
+
     def step(self, block: int, gradient: "Array", rate: float) -> None:
         """Turn a block of gradients, in place, into what is subtracted from its weights."""
         raise NotImplementedError
@@ -66,6 +71,10 @@ class SGD(Optimizer):
     def __init__(self, learning_rate: float = 0.01, momentum: float = 0.0, **common: "Any") -> None:
         super().__init__(learning_rate, **common)
         self.momentum = checks.number("momentum", momentum, 0.0, 0.9999)
+
+    @property
+    def is_plain(self) -> bool:
+        return not self.momentum
 
     def step(self, block: int, gradient: "Array", rate: float) -> None:
         if self.momentum:

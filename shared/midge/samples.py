@@ -23,65 +23,34 @@ def numbers(name: str, values: "Any") -> "Array":
 
 def one_row(model: "Model", x: "Any") -> "Array":
     """One sample as a matrix of one row."""
-    if type(x) in (bytes, bytearray):
+    if type(x) is not np.ndarray and type(x) in (bytes, bytearray):
         if not model.input_quant:
             raise MidgeError('the input must be floats, not bytes: use array("f") or a list')
         x = np.frombuffer(x, dtype=np.int8)
-    x = _input(model, x)
-    if not _holds(x.shape, model.input_shape):
+    x = checked(model, x)
+    if x.shape != model.input_shape and not holds(x.shape, model.input_shape):
         raise MidgeError("the input must have shape %r, not %r" % (model.input_shape, x.shape))
-    return _stored(model, x.reshape((1, x.size)))
-
-
-def batch_rows(model: "Model", x: "Any") -> "tuple[Array, int]":
-    """Samples, or sequences of equal length, as rows; and how many there were."""
-    x = _input(model, x)
-    shape, size = x.shape, size_of(model.input_shape)
-    if model.has_state and len(shape) == backend.MAX_AXES:  # the steps are run together
-        fits = shape[1] % size == 0
-    elif model.has_state:
-        fits = len(shape) > 1 and _holds(shape[2:], model.input_shape)
-    else:
-        fits = _holds(shape[1:], model.input_shape)
-    if not (fits and x.size):
-        axes = "samples, steps" if model.has_state else "samples"
-        raise MidgeError(
-            "a batch must have shape (%s, %s), not %r"
-            % (axes, ", ".join(str(length) for length in model.input_shape), shape)
-        )
-    return _stored(model, by_step(x, len(x), size)), len(x)
-
-
-def by_step(x: "Array", batch: int, size: int) -> "Array":
-    """Reorder sequences of `size` values per step into rows, all first steps first."""
-    steps = x.size // (batch * size)
-    if steps > 1 and batch > 1:
-        x = backend.permute(x.reshape((1, x.size)), (batch, steps, size), (1, 0, 2))
-    return x.reshape((steps * batch, size))
-
-
-def by_sample(rows: "Array", batch: int) -> "Array":
-    """The reverse of `by_step`: one row per sequence."""
-    return by_step(rows, len(rows) // batch, rows.shape[1]).reshape((batch, -1))
+    x = x.reshape((1, x.size))
+    return stored(model, x) if model.input_quant else x
 
 
 def result(model: "Model", y: "Array") -> "Array":
     """The last tensor as the user sees it: int8 if the model's output is."""
-    quant = model.layers[-1].quant
-    if quant and not backend.EXACT_INTEGERS:
-        return np.array(graph.to_steps(y, quant), dtype=np.int8)
-    if not quant and not backend.finite(y):
+    if quant := model.layers[-1].quant:
+        return y if backend.EXACT_INTEGERS else np.array(graph.to_steps(y, quant), dtype=np.int8)
+    if not backend.finite(y):
         raise MidgeError("the output overflowed: scale the input as it was scaled for training")
     return y
 
 
-def _input(model: "Model", x: "Any") -> "Array":
+def checked(model: "Model", x: "Any") -> "Array":
+    """Any number of samples, as floats."""
     if model.input_quant and getattr(x, "dtype", None) == np.uint8:
         raise MidgeError("this model takes int8, not uint8: subtract 128 from each value")
     return numbers("the input", x)
 
 
-def _holds(given: "Shape", wanted: "Shape") -> bool:
+def holds(given: "Shape", wanted: "Shape") -> bool:
     """Whether `given` is `wanted` with some axes run together, which rules out a transpose."""
     if given == wanted:
         return True
@@ -91,7 +60,8 @@ def _holds(given: "Shape", wanted: "Shape") -> bool:
     )
 
 
-def _stored(model: "Model", x: "Array") -> "Array":
+def stored(model: "Model", x: "Array") -> "Array":
+    """Checked samples as the first layer reads them."""
     quant = model.input_quant
     if not quant:
         return x

@@ -12,7 +12,8 @@ from midge.layers.dense import Dense
 from midge.layers.normalization import BatchNormalization
 from midge.layers.pooling import Pool
 from midge.layers.window import Window
-from midge.on_numpy import column_sums, inside, padded
+from midge.moving.on_numpy import inside, padded
+from midge.on_numpy import column_sums
 from midge.optimizers import Adam
 from midge_desktop.acceleration import kernels
 from midge_desktop.acceleration.kernels import Floats, Gather, product

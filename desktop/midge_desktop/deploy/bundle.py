@@ -22,7 +22,7 @@ DEPLOYED = b"DPLY"
 
 _CORTEX_M = ["armv7emdp", "armv7emsp", "armv7em", "armv7m", "armv6m"]  # each runs those after it
 _CALLER_BYTES = 4096  # left for the program that calls the model
-_ARRAY_ENGINE_BYTES = 40 * 1024  # its modules, for the least of models, on a 32-bit board
+_ARRAY_ENGINE_BYTES = 32 * 1024  # its modules, for the least of models, on a 32-bit board
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from midge import MidgeError, samples
+from midge import MidgeError, batches
 from midge.model import Model
 from midge_desktop.board import timing
 from midge_desktop.board.link import BoardError
@@ -76,9 +76,9 @@ class Trial:
     def predict_batch(self, x: NDArray[Any]) -> NDArray[Any]:
         """As `Model.predict_batch`."""
         model = self._model
-        rows, batch = samples.batch_rows(model, x)
+        rows, batch = batches.batch_rows(model, x)
         steps = len(rows) // batch
-        data = samples.by_sample(rows, batch).astype("<" + self._codes[0]).tobytes()
+        data = batches.by_sample(rows, batch).astype("<" + self._codes[0]).tobytes()
         output = bytearray()
         with self._explained():
             self.link.run(_FEED, steps=steps)

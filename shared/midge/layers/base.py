@@ -54,7 +54,6 @@ class Layer:
     has_int8 = True  # whether a full-integer form exists
     rescales = True  # whether an int8 output may have another scale than the inputs
     macs = 0  # multiply-adds per sample or step
-    substitute: "Any" = None  # a faster `forward` and `backward` that the desktop may lend
 
     def __init__(
         self,
@@ -87,6 +86,7 @@ class Layer:
         self.inputs: "tuple[Any, ...]" = tuple(inputs)
         self.index = -1  # in the model's list, once built
         self.last_reads: "tuple[int, ...]" = ()  # inputs that no later layer needs
+        self.substitute: "Any" = None  # a faster `forward` and `backward` that the desktop may lend
         self.buffers: "Any" = None  # keeps alive the memory of weights that are used in place
         self.weights: "dict[str, Array]" = {
             key: backend.tensor(value) for key, value in (weights or {}).items()

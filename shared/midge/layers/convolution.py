@@ -4,6 +4,7 @@ from midge import checks
 from midge.arrays import backend, size_of
 from midge.layers.kernel import KernelLayer
 from midge.layers.window import Window, checked_padding, checked_size, per_axis
+from midge.moving import primitives
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -69,15 +70,15 @@ class Conv2D(Convolution):
         return shape[1], self.window.taps * self.filters
 
     def forward(self, run: "Run", *inputs: "Array") -> "tuple[Array, Any]":
-        patches = backend.patches(inputs[0], self.window)
+        patches = primitives.patches(inputs[0], self.window)
         shape = (len(inputs[0]) * self.window.out_h * self.window.out_w, self.filters)
-        return backend.joined((self._affine(band) for band in patches), shape), patches
+        return primitives.joined((self._affine(band) for band in patches), shape), patches
 
     def backward(
         self, memo: "Any", dy: "Array", gradients: "Gradients", propagate: bool
     ) -> "Sequence[Array]":
         count, dy = len(dy), dy.reshape((-1, self.filters))
-        bands = backend.bands(dy, self.window)
+        bands = primitives.bands(dy, self.window)
         if gradients:
             pairs = zip(bands, memo)
             band, x = next(pairs)
@@ -90,7 +91,7 @@ class Conv2D(Convolution):
             return ()
         kernel = self.float_weight("kernel")
         parts = (backend.dot(band, kernel) for band in bands)
-        return (backend.sum_patches(parts, count, self.window),)
+        return (primitives.sum_patches(parts, count, self.window),)
 
 
 class Conv1D(Conv2D):
@@ -130,10 +131,10 @@ class DepthwiseConv2D(Convolution):
 
     def forward(self, run: "Run", *inputs: "Array") -> "tuple[Array, Any]":
         kernel = self.float_weight("kernel")
-        taps = backend.taps(inputs[0], self.window, 0.0)
-        y = self._repeated(taps[0]) * kernel[0]
-        for index in range(1, len(taps)):
-            y += self._repeated(taps[index]) * kernel[index]
+        taps = primitives.taps(inputs[0], self.window, 0.0)
+        y = backend.zeros((len(inputs[0]) * self.window.out_h * self.window.out_w, kernel.shape[1]))
+        for index, tap in enumerate(taps):
+            y += self._repeated(tap) * kernel[index]
         if self.use_bias:
             y += self.float_weight("bias")
         return y, taps
@@ -142,7 +143,7 @@ class DepthwiseConv2D(Convolution):
         self, memo: "Any", dy: "Array", gradients: "Gradients", propagate: bool
     ) -> "Sequence[Array]":
         kernel = self.float_weight("kernel")
-        dy = dy.reshape((-1, kernel.shape[1]))
+        count, dy = len(dy), dy.reshape((-1, kernel.shape[1]))
         if gradients:
             if gradients["kernel"] is None:
                 gradients["kernel"] = backend.zeros(kernel.shape)
@@ -152,8 +153,8 @@ class DepthwiseConv2D(Convolution):
             gradients["bias"] = backend.column_sums(dy, gradients["bias"])
         if not propagate:
             return ()
-        parts = [self._merged(dy * kernel[index]) for index in range(len(memo))]
-        return (backend.sum_taps(parts, self.window),)
+        parts = (self._merged(dy * kernel[index]) for index in range(self.window.taps))
+        return (primitives.sum_taps(parts, count, self.window),)
 
     def _repeated(self, tap: "Array") -> "Array":
         """Each channel once per output that reads it."""

@@ -6,8 +6,8 @@ and one row for each channel of each sequence, numbered `channel * sequences + s
 
 from midge import MidgeError
 from midge.arrays import backend, np, size_of
+from midge.batches import by_sample, by_step
 from midge.layers.base import Layer
-from midge.samples import by_sample, by_step
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

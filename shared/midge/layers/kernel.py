@@ -65,6 +65,8 @@ class KernelLayer(Layer):
 
     def float_weight(self, name: str) -> "Array":
         weight = self.weights[name]
+        if "kernel_scale" not in self.weights:
+            return weight
         scale = self.weights.get(name + "_scale")
         if scale is not None:
             return weight * (scale if self.channel_axis else scale.reshape((len(scale), 1)))
@@ -90,11 +92,13 @@ class KernelLayer(Layer):
     def _affine(self, x: "Array") -> "Array":
         y = self._product(x)
         if self.use_bias:
-            y += self.float_weight("bias")
+            y += self.float_weight("bias") if self.quant else self.weights["bias"]
         return y
 
     def _affine_gradients(self, x: "Array", dy: "Array", gradients: "Gradients") -> None:
         if gradients:
-            gradients["kernel"] = backend.dot(dy.T, x, gradients["kernel"])
+            room = gradients["kernel"]
+            apart = room is None and len(x) == 1  # see `midge.gradients`
+            gradients["kernel"] = (dy.T, x) if apart else backend.dot(dy.T, x, room)
         if "bias" in gradients:
             gradients["bias"] = backend.column_sums(dy, gradients["bias"])

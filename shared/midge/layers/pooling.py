@@ -4,10 +4,11 @@ from midge import MidgeError
 from midge.arrays import backend, np, size_of
 from midge.layers.base import Layer
 from midge.layers.window import Window, checked_padding, checked_size, per_axis
+from midge.moving import primitives
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterable, Iterator, Sequence
     from typing import Any
 
     from midge.arrays import Array, Shape
@@ -48,40 +49,45 @@ class Pool(Layer):
 
     def forward(self, run: "Run", *inputs: "Array") -> "tuple[Array, Any]":
         if self.kind == "average":
-            taps = backend.taps(inputs[0], self.window, 0.0)
+            taps = primitives.taps(inputs[0], self.window, 0.0)
             return self._divided(_summed(taps)), None
         pick, padding = (np.maximum, "-inf") if self.kind == "max" else (np.minimum, "inf")
-        taps = backend.taps(inputs[0], self.window, float(padding))
-        y = taps[0]
-        for tap in taps[1:]:
-            y = pick(y, tap)
+        taps = primitives.taps(inputs[0], self.window, float(padding))
+        y = None
+        for tap in taps:
+            y = tap if y is None else pick(y, tap)
         return y, (taps, y)
 
     def backward(
         self, memo: "Any", dy: "Array", gradients: "Gradients", propagate: bool
     ) -> "Sequence[Array]":
-        dy = dy.reshape((-1, self.window.channels))
-        if self.kind == "average":
-            return (backend.sum_taps([self._divided(dy)] * self.window.taps, self.window),)
-        taps, y = memo
-        parts = []
-        for tap in taps[:-1]:
-            parts.append(dy * (tap == y))
-            dy = dy - parts[-1]
-        return (backend.sum_taps(parts + [dy], self.window),)
+        w, count = self.window, len(dy)
+        dy = dy.reshape((-1, w.channels))
+        parts = [self._divided(dy)] * w.taps if memo is None else _routed(dy, memo[0], memo[1])
+        return (primitives.sum_taps(parts, count, w),)
 
     def _divided(self, sums: "Array") -> "Array":
         """Divide each output pixel by the number of real pixels under its window."""
         w = self.window
         if (w.padded_h, w.padded_w) == (w.height, w.width):
             return sums / w.taps
-        taps = backend.taps(backend.zeros((1, size_of(self.input_shape))) + 1.0, w, 0.0)
+        taps = primitives.taps(backend.zeros((1, size_of(self.input_shape))) + 1.0, w, 0.0)
         counts = _summed(taps).reshape((1, -1))
         return (sums.reshape((-1, counts.size)) / counts).reshape(sums.shape)
 
 
-def _summed(taps: "list[Array]") -> "Array":
-    return sum(taps[1:], taps[0])
+def _summed(taps: "Iterable[Array]") -> "Array":
+    rest = iter(taps)
+    return sum(rest, next(rest))
+
+
+def _routed(dy: "Array", taps: "Iterable[Array]", y: "Array") -> "Iterator[Array]":
+    """Each tap's share of the gradient: all of it, wherever that tap is the first to equal y."""
+    left = dy * 1.0
+    for tap in taps:
+        part = left * (tap == y)
+        left -= part
+        yield part
 
 
 class GlobalPool(Pool):
@@ -93,7 +99,7 @@ class GlobalPool(Pool):
 
     def forward(self, run: "Run", *inputs: "Array") -> "tuple[Array, Any]":
         w = self.window
-        x = backend.permute(inputs[0], (w.taps, w.channels), (1, 0)).reshape((-1, w.taps))
+        x = primitives.permute(inputs[0], (w.taps, w.channels), (1, 0)).reshape((-1, w.taps))
         if self.kind == "average":
             return backend.row_sums(x) / w.taps, None
         sign = 1.0 if self.kind == "max" else -1.0
@@ -107,7 +113,7 @@ class GlobalPool(Pool):
         if memo is None:
             return (np.concatenate((dy / w.taps,) * w.taps, axis=1),)
         dx = backend.one_hot(np.argmax(memo, axis=1), w.taps) * dy.reshape((-1, 1))
-        return (backend.permute(dx.reshape((len(dy), -1)), (w.channels, w.taps), (1, 0)),)
+        return (primitives.permute(dx.reshape((len(dy), -1)), (w.channels, w.taps), (1, 0)),)
 
 
 class MaxPool2D(Pool):

@@ -4,6 +4,7 @@ from midge import MidgeError, checks
 from midge.arrays import backend, size_of
 from midge.layers.base import Layer
 from midge.layers.window import padding_pairs
+from midge.moving import primitives
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -58,13 +59,13 @@ class Permute(Layer):
         return tuple(self.input_shape[axis] for axis in self.axes)
 
     def forward(self, run: "Run", *inputs: "Array") -> "tuple[Array, Any]":
-        return backend.permute(inputs[0], self.input_shape, self.axes), None
+        return primitives.permute(inputs[0], self.input_shape, self.axes), None
 
     def backward(
         self, memo: "Any", dy: "Array", gradients: "Gradients", propagate: bool
     ) -> "Sequence[Array]":
         inverse = tuple(self.axes.index(axis) for axis in range(len(self.axes)))
-        return (backend.permute(dy, self.output_shape, inverse),)
+        return (primitives.permute(dy, self.output_shape, inverse),)
 
 
 class Pad(Layer):

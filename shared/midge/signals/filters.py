@@ -4,8 +4,8 @@ import math
 
 from midge import MidgeError, checks
 from midge.arrays import backend, size_of
+from midge.batches import by_sample, by_step
 from midge.layers.front_end import FrontEnd
-from midge.samples import by_sample, by_step
 from midge.signals import primitives
 
 TYPE_CHECKING = False
