@@ -55,7 +55,7 @@ def _forget_loaders() -> None:
 
 
 def __getattr__(name: str) -> "Any":
-    if "A" <= name[0] <= "Z":
+    if name[0].isupper():
         from midge.catalogue import find
 
         return find(name)

@@ -60,11 +60,11 @@ class CompiledModel:
         return result
 
     def _new_output(self) -> "Any":
-        code = self._types[1]
+        floats = self._types.endswith("f")
         if _ulab is None:
-            return array(code, bytearray(self._outputs * (4 if code == "f" else 1)))
+            return array(self._types[1], bytearray(self._outputs * (4 if floats else 1)))
         shape = self.output_shape if len(self.output_shape) < 3 else self._outputs
-        return _ulab.zeros(shape, dtype=_ulab.float if code == "f" else _ulab.int8)
+        return _ulab.zeros(shape) if floats else _ulab.zeros(shape, dtype=_ulab.int8)
 
 
 try:

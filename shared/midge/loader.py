@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 INTERFACE = 1
 BIND = -1  # call(arena, BIND, block number, buffer)
 CLOSE = -3  # call(None, CLOSE, *held) gives a closure of `call`
-_CORTEX_M = range(4, 9)  # these architectures run the code of those before them
+# These architectures, the Cortex-M ones, run the code of those before them.
+_ARMV6M = 4
+_ARMV7EMDP = 8
 
 
 def load_compiled(file: "Container") -> CompiledModel:
@@ -75,6 +77,8 @@ def _model(file: "Container", call: "Any", arena: bytearray, about: "Any") -> Co
     # These skip the methods, and their thousand instructions, when the arguments are right.
     model.predict = call(None, CLOSE, arena, model.predict)  # type: ignore[method-assign]
     model.classify = call(None, CLOSE, 0, model.classify, arena)  # type: ignore[method-assign]
+    if "learning" in about:
+        model.learn = call(None, CLOSE, 1, model.learn, arena)  # type: ignore[method-assign]
     if streams:
         streaming.Streamer(model, file, sections)
     return model
@@ -102,13 +106,14 @@ def _trainable(
     from midge.trainable import TrainableModel
 
     model = TrainableModel(call, arena, blocks, about)
-    start, model.feature_count = about["learning"]["start"], about["learning"]["features"]
+    learning = about["learning"]
+    start = learning["start"]
     model._registers = memoryview(arena)[start : start + 8]
     if model._outputs == 1:
         model._number = array("f", (0,))
-    model.learning_rate = about["learning"]["learning_rate"]
+    model.learning_rate = learning["learning_rate"]
     sizes = [[(n, file.entry(n)[2]) for n in sections] for sections in about["blocks"]]
-    layout = file.path, file.fingerprint, about["learning"]["tensors"], sizes
+    layout = file.path, file.fingerprint, learning["tensors"], sizes, learning["features"]
     model._table = json.dumps(layout, separators=(",", ":"))
     if file.path:
         tensors, (_, _, places) = overlay.views(model)
@@ -120,7 +125,7 @@ def _trainable(
 def _check_architecture(name: str, about: "Any") -> None:
     own = getattr(sys.implementation, "_mpy", 0)
     wanted, architecture = about["mpy"] >> 10, own >> 10 & 15
-    cortex_m = wanted in _CORTEX_M and architecture in _CORTEX_M and wanted <= architecture
+    cortex_m = _ARMV6M <= wanted <= architecture <= _ARMV7EMDP
     if wanted != architecture and not cortex_m:
         raise MidgeError(
             "%s was compiled for %s, which this board is not: use `midge deploy`"
@@ -146,6 +151,13 @@ def _native_function(path: "str | None", module: str, checksum: int) -> "Any":
         sys.path.insert(0, folder.rstrip("/") or folder)
         try:
             __import__(module)
+        except MemoryError:
+            if sys.platform != "esp32":
+                raise
+            raise MidgeError(
+                "%s.mpy does not fit the executable RAM or the heap: reset the board, which frees "
+                "other models' code, or deploy with --optimize size" % module
+            )
         finally:
             sys.path.pop(0)
     return sys.modules[module].call

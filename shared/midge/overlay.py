@@ -109,7 +109,7 @@ def discard(slot: str) -> None:
 
 def views(model: "Any") -> "Any":
     """A `TrainableModel`'s `tensors` and `origin`."""
-    path, fingerprint, names, sizes = json.loads(model._table)
+    path, fingerprint, names, sizes, _ = json.loads(model._table)
     tensors, places = {}, {}
     for block, keys, sections in zip(model._blocks, names, sizes):
         start = 0

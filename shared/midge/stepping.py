@@ -53,6 +53,8 @@ class Stepper:
         self.limit(None)
         model._call, model._stepper = self._run, self
         del model.predict, model.classify  # the loader's shortcuts to the native function
+        if "learn" in model._routines:
+            del model.learn
 
     def limit(self, cycles: "int | None") -> int:
         self._counts = [  # units in a slice

@@ -18,10 +18,9 @@ _MAX_RATE = 1000  # `upkeep.MAX_RATE`
 class TrainableModel(CompiledModel):
     """Made by `midge.load`."""
 
-    feature_count: int
     _registers: "Any"  # a view of two floats in the arena: the rate and the last loss
     _number: "Any"  # an array for the target of a model with one output
-    _table: str  # where each tensor lies, as JSON
+    _table: str  # where each tensor lies, and the number of features, as JSON
 
     def __getattr__(self, name: str) -> "Any":
         from midge.upkeep import Upkeep
@@ -30,8 +29,11 @@ class TrainableModel(CompiledModel):
 
     def learn(self, x: "Any", target: "Any") -> None:
         """Learn from one sample or time step. `target` is a class, a label or the outputs."""
+        if x is self._arena:  # the native shortcut has run, and this is its verdict
+            raise self.error(target)
         if isinstance(target, str) and target in (self.labels or ()):
-            target = self.labels.index(target)
+            self.learn(x, self.labels.index(target))  # by the shortcut
+            return
         routine = "learn"
         if isinstance(target, int) or isinstance(target, float):  # noqa: SIM101 (a tuple allocates)
             if self._outputs == 1:

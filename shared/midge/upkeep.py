@@ -1,5 +1,6 @@
 """What a `TrainableModel` does only now and then. A board loads this when it is first needed."""
 
+import json
 import struct
 
 import midge
@@ -30,6 +31,10 @@ class Upkeep:
     def reset_optimizer(self) -> None:
         """Forget the moments and any accumulated gradients, and undo the rate's decay."""
         self._model._run("reset_optimizer", None, None)
+
+    @property
+    def feature_count(self) -> "Any":
+        return json.loads(self._model._table)[-1]
 
     @property
     def last_loss(self) -> "Any":

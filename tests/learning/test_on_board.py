@@ -197,3 +197,22 @@ def test_slices_change_nothing(native_board, install):
     restart(native_board)
     native_board.run("from midge.stepping import run_in_slices; run_in_slices(model, cycles=500)")
     assert native_board.run(work) == whole
+
+
+def test_a_rejected_sample_steps_frozen_state_only_once(native_board, install):
+    install(Model((6,), [GRU(4, trainable=False), Dense(3, "softmax")]))
+    twice = native_board.run("model.predict(x); print(model.predict(x))")
+    restart(native_board)
+    with pytest.raises(BoardError, match="targets from 0 to 1"):
+        native_board.run("model.learn(x, array('f', [2, 0, 0]))")
+    assert native_board.run("print(model.predict(x))") == twice
+
+
+def test_learn_takes_keywords_and_returns_nothing(native_board, install):
+    install(model := small())
+    calls = "model.learn(x, 0), model.learn(x, target=1), model.learn(target='a', x=x)"
+    assert native_board.eval(calls) == (None, None, None)
+    for label in 0, 1, 0:
+        model.learn(X, label)
+    for (index, name), weight in weights_on(native_board, model).items():
+        np.testing.assert_allclose(weight, model.layers[index].weights[name], atol=1e-5)

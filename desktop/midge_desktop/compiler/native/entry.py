@@ -45,7 +45,7 @@ class Entry:
         self.write_doubles = buffers.doubles_writer(output.count)
         self.k = Function("call", RAM, INT, INT, RAM, returns=RAM)
         self._dispatch()
-        self.function = with_shortcuts(self.k, target)
+        self.function = with_shortcuts(self.k, list(self.routines), target)
 
     def _locate(self, buffer: Buffer, op: Op) -> Op:
         if buffer in self.slots:

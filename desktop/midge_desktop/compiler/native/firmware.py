@@ -3,7 +3,7 @@
 from ..language import ADDRESS, RAM, Function, Int, Value
 
 # Places in `mp_fun_table`.
-CALL, NEW_CLOSURE, GET_TYPE, GET_BUFFER, TYPE_STR = 27, 43, 56, 65, 74
+NONE, CALL, NEW_CLOSURE, GET_TYPE, GET_BUFFER, TYPE_STR = 0, 27, 43, 56, 65, 74
 
 _FUNCTION_CONTEXT, _CONTEXT_CONSTANTS = 1, 3  # in words
 
