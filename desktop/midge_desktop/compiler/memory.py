@@ -2,13 +2,13 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import combinations
 
 from .program import WORD, Buffer, Routine, Step
 
 _ATTEMPTS = 200
+_SEARCH_PAIRS = 2_000_000  # that all attempts together may look at, which takes about a second
 # Of two buffers that are alive together: how far before the second the first must start, if it
 # comes first. That is its size, unless a step lets them overlap.
 _Distances = dict[Buffer, dict[Buffer, int]]
@@ -38,18 +38,17 @@ def plan(routines: Iterable[Routine], *, start: int = 0, outside: Collection[Buf
         lives = {b: life for b, life in _lifetimes(routine).items() if b not in outside}
         for buffer in lives:
             distances.setdefault(buffer, {})
+        by_time: dict[int, list[Buffer]] = defaultdict(list)
+        for buffer, life in lives.items():
+            for time in life:
+                by_time[time].append(buffer)
         for time, step in enumerate(steps):
-            alive.setdefault(step, [buffer for buffer, life in lives.items() if time in life])
-        for a, b in combinations(lives, 2):
-            if lives[a].start < lives[b].stop and lives[b].start < lives[a].stop:
-                for low, high in ((a, b), (b, a)):
-                    distance = low.size
-                    if lives[low].start == lives[high][-1] and lives[low].start in range(
-                        len(steps)
-                    ):
-                        lead = steps[lives[low].start].leads.get((low, high), distance)
-                        distance = min(distance, lead)
-                    distances[low][high] = max(distances[low].get(high, 0), distance)
+            alive.setdefault(step, by_time[time])
+        for low, high in _meetings(lives, by_time):
+            distance, born = low.size, lives[low].start
+            if born == lives[high].stop - 1 and 0 <= born < len(steps):
+                distance = min(distance, steps[born].leads.get((low, high), distance))
+            distances[low][high] = max(distances[low].get(high, 0), distance)
     persistent = [buffer for buffer in distances if buffer.persistent]
     offsets = {}
     for buffer in persistent:
@@ -73,6 +72,17 @@ def _lifetimes(routine: Routine) -> dict[Buffer, range]:
     return lives
 
 
+def _meetings(
+    lives: dict[Buffer, range], by_time: dict[int, list[Buffer]]
+) -> Iterator[tuple[Buffer, Buffer]]:
+    """Both orders of each pair that is alive together. Persistent buffers meet nothing."""
+    for buffer, life in lives.items():
+        for other in () if buffer.persistent else by_time[life.start]:
+            if other is not buffer and not other.persistent:
+                yield buffer, other
+                yield other, buffer
+
+
 def _pack(buffers: list[Buffer], scratch: set[Buffer], distances: _Distances) -> dict[Buffer, int]:
     """First fit in several orders, then a seeded search that moves one buffer in the order."""
     # Backwards in time, each input can go just above the output that overlaps it.
@@ -81,7 +91,8 @@ def _pack(buffers: list[Buffer], scratch: set[Buffer], distances: _Distances) ->
     orders = [backwards, sorted(backwards, key=lambda buffer: -buffer.size), buffers]
     order = min(orders, key=lambda order: _extent(_first_fit(order, distances)))
     best, chance = _first_fit(order, distances), random.Random(0)
-    for _ in range(_ATTEMPTS if len(buffers) > 2 else 0):
+    pairs = sum(len(distances[buffer]) + 1 for buffer in buffers)
+    for _ in range(min(_ATTEMPTS, _SEARCH_PAIRS // pairs) if len(buffers) > 2 else 0):
         other = order.copy()
         moved = other.pop(chance.randrange(len(other)))
         other.insert(chance.randrange(len(order)), moved)

@@ -1,6 +1,8 @@
 """Choosing among the ways to run a layer, by a static model of cycles and bytes."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import compress
 from typing import NamedTuple
 
@@ -8,7 +10,7 @@ from .emitters.helpers import helper_for
 from .emitters.registers import spill
 from .emitters.thumb.selection import select_instructions
 from .emitters.xtensa import selection as xtensa
-from .language import F32, FLOAT, Op
+from .language import F32, FLOAT, Op, Value
 from .language.passes import count_down, frequencies, tidy
 from .program import Choice, Step
 from .targets import Target
@@ -40,9 +42,45 @@ class Scheduler:
         ]
 
 
+def worthwhile(choice: Choice, target: Target) -> list[int]:
+    """The places of the steps that no other beats in both cycles and bytes."""
+    costs = [estimate(step, target) for step in choice]
+    return [
+        place
+        for place, own in enumerate(costs)
+        if not any(c != own and c.cycles <= own.cycles and c.bytes <= own.bytes for c in costs)
+    ]
+
+
 def estimate(step: Step, target: Target) -> Cost:
     """What a step costs on an in-order core with the target's registers, spills included."""
-    function = step.placed(lambda _, op: Op("add", op.outs, (*op.args, 1024)))
+    cycles, code = _code_cost(_Code.of(step), target)
+    data = len(step.block.data) + sum(buffer.size for buffer in step.scratches)
+    return Cost(cycles, code + data)
+
+
+@dataclass(frozen=True)
+class _Code:
+    """Equal for steps that differ only in their weights and buffers, as repeated layers do."""
+
+    text: tuple[Hashable, ...]
+    step: Step = field(compare=False)
+
+    @classmethod
+    def of(cls, step: Step) -> "_Code":
+        names = {id(value): (number,) for number, value in enumerate(step.parameters)}
+        text: list[Hashable] = [value.type for value in step.parameters]
+        for op in step.ops:
+            text += op.name, None if op.name == "address" else op.detail
+            for value in op.outs:
+                text += names.setdefault(id(value), (len(names),)), value.type is FLOAT
+            text += [names[id(arg)] if isinstance(arg, Value) else arg for arg in op.args]
+        return cls(tuple(text), step)
+
+
+@lru_cache(256)
+def _code_cost(code: _Code, target: Target) -> Cost:
+    function = code.step.placed(lambda _, op: Op("add", op.outs, (*op.args, 1024)))
     if target.dsp:
         ops = select_instructions(function)
     elif target.emitter == "xtensa":
@@ -54,8 +92,7 @@ def estimate(step: Step, target: Target) -> Cost:
     if target.lacks:
         calls = [helper_for(op, target) is not None for op in ops]
         cycles += _HELPER_CYCLES * sum(compress(frequencies(ops), calls))
-    data = len(step.block.data) + sum(buffer.size for buffer in step.scratches)
-    return Cost(cycles, _BYTES_PER_OPERATION * len(ops) + data)
+    return Cost(cycles, _BYTES_PER_OPERATION * len(ops))
 
 
 def _cycles(ops: list[Op]) -> Iterator[float]:

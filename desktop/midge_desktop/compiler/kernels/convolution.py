@@ -1,6 +1,6 @@
 """Convolutions, and dense layers as convolutions of one pixel."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from ..language import Value, Var
 from ..program import Choice, Step, Tensor
+from ..schedules import worthwhile
 from ..targets import Target
 from . import dotted, fixed_point
 from .arithmetic import Arithmetic, Floats, Integers, Sums, arithmetic_for
@@ -60,7 +61,16 @@ def _choices(sweep: Sweep, arithmetic: Arithmetic) -> list[Choice]:
     share = -(-count // parts)
     share += -share % 8 if share > 8 else 0  # whole register blocks
     groups = [range(first, min(first + share, count)) for first in range(0, count, share)]
-    choices = [list(_candidates(sweep, arithmetic, group)) for group in groups]
+    choices = []
+    kept: dict[int, list[int]] = {}  # groups of one length have the same candidates worth having
+    for group in groups:
+        candidates = list(_candidates(sweep, arithmetic, group))
+        if len(group) in kept:
+            choices.append([candidates[place]() for place in kept[len(group)]])
+        else:
+            steps = [build() for build in candidates]
+            kept[len(group)] = worthwhile(steps, sweep.target)
+            choices.append([steps[place] for place in kept[len(group)]])
     if len(groups) > 1 and arithmetic.activation != "linear":
         choices.append(
             [activation_step(arithmetic.activation, arithmetic.alpha, sweep.output, sweep.output)]
@@ -68,7 +78,8 @@ def _choices(sweep: Sweep, arithmetic: Arithmetic) -> list[Choice]:
     return choices
 
 
-def _candidates(sweep: Sweep, arithmetic: Arithmetic, group: range) -> Iterator[Step]:
+def _candidates(sweep: Sweep, arithmetic: Arithmetic, group: range) -> Iterator[Callable[[], Step]]:
+    """Each builds its step when it is called."""
     if sweep.target.accumulator and isinstance(arithmetic, Integers):
         yield from dotted.candidates(sweep, arithmetic, group)
     tried = set()
@@ -91,7 +102,7 @@ def _candidates(sweep: Sweep, arithmetic: Arithmetic, group: range) -> Iterator[
             if schedule not in tried and (products > 32 or pixels * filters <= 8):
                 tried.add(schedule)
                 kernel = partial(_tile, band, schedule, group, taps.shape[1], run, stream)
-                yield sweep.step(band, kernel, len(group) == len(arithmetic.filters))
+                yield partial(sweep.step, band, kernel, len(group) == len(arithmetic.filters))
 
 
 def _even_share(run: int, most: int, words: int) -> int:

@@ -5,7 +5,7 @@ registers. What pays is to widen a filter once, and run it over a whole tile of 
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -22,7 +22,7 @@ _WORDS_AT_ONCE = 2
 _UPPER_BYTES = 0xFF00FF00
 
 
-def candidates(sweep: Sweep, arithmetic: Integers, group: range) -> Iterator[Step]:
+def candidates(sweep: Sweep, arithmetic: Integers, group: range) -> Iterator[Callable[[], Step]]:
     paired = copy.copy(arithmetic)
     paired.lanes, paired.word = 2, I32  # so that each patch starts on a word
     for tile in dict.fromkeys(sweep.tile(pixels) for pixels in (1, _TILE_PIXELS)):
@@ -33,7 +33,7 @@ def candidates(sweep: Sweep, arithmetic: Integers, group: range) -> Iterator[Ste
         band.size += extra * I16.size + _READ_AHEAD
         for widens in (False, True)[: 1 + (tile > 1)]:
             kernel = partial(_tile, band, paired, group, taps, widens)
-            yield sweep.step(band, kernel, len(group) == len(arithmetic.filters))
+            yield partial(sweep.step, band, kernel, len(group) == len(arithmetic.filters))
 
 
 def _pack(arithmetic: Integers, group: range, taps: Array, widens: bool) -> bytes:

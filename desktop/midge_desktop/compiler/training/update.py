@@ -21,6 +21,7 @@ from . import matrices, sparse
 from . import registers as r
 from .tape import Gradient, Tape, clearing
 
+_TERMS_AT_ONCE = 16  # a deep model has more than a stack frame can hold
 _MAX_SQUARED_NORM = 1e30
 _ROWS_SHARING_INPUTS = 32
 _ONE = float_bits(1.0)
@@ -75,8 +76,12 @@ class Update:
                 return k.load(F32, k.at(known))
             return matrices.sum_of_squares(k, self.target, tensor.count, k.at(tensor))
 
-        terms = [of(g.values) * of(g.factors) if g.factors else of(g.values) for g in gradients]
-        return matrices.total(terms or [k.value(0.0)])
+        total: list[Value] = []
+        for start in range(0, len(gradients), _TERMS_AT_ONCE):
+            part = gradients[start : start + _TERMS_AT_ONCE]
+            terms = [of(g.values) * of(g.factors) if g.factors else of(g.values) for g in part]
+            total = [matrices.total(total + terms)]
+        return total[0] if total else k.value(0.0)
 
     def _count(self, totals: list[Gradient], enough: int, *, adds: bool = True) -> Step:
         """Decide whether the accumulated gradients are due."""
