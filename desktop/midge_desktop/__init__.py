@@ -1,9 +1,7 @@
 """Training, quantising, converting, compiling and deploying midge models. CPython only."""
 
-from importlib import import_module
-from typing import Any
+from midge_desktop.lazy import on_first_use
 
-# Imported on first use, so that the command line starts quickly.
 _HOMES = {
     "compile_c": "compiler.c_library",
     "compile_model": "compiler",
@@ -12,9 +10,4 @@ _HOMES = {
     "quantize": "quantization",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = on_first_use(__name__, _HOMES)

@@ -289,3 +289,27 @@ def attempt(data):
     models = [Case(name, 0).model() for name in ("conv2d", "gru", "residual")]
     files = [data for model in models for data in mutations(model, 50)]
     assert 0 < sum(repl.eval("attempt(data)", data=data) for data in files) < len(files)
+
+
+@pytest.mark.parametrize("inputs", [100, 600])
+def test_a_wide_kernel_is_updated_in_pieces(repl, inputs):
+    model = Model(inputs, [Dense(13, "tanh"), Dense(3, "softmax")])
+    x = np.random.default_rng(0).normal(size=(1, inputs))
+    send(repl, model, x=x)
+    repl.run("model.learn(x, 2); model.learn(x, 0)")
+    model.learn(x, 2)
+    model.learn(x, 0)
+    assert_same_weights(repl, model)
+
+
+def test_a_dense_network_loads_no_more_of_the_engine_than_it_needs(ulab_board):
+    ulab_board.run(
+        """
+        import sys
+        from midge import Dense, Model
+        Model(2, [Dense(3, "relu"), Dense(2, "softmax")]).learn([1, 2], 0)
+        """
+    )
+    loaded = set(ulab_board.eval("list(sys.modules)"))
+    assert "midge.learning" in loaded
+    assert not loaded & {"midge.batches", "midge.curves", "midge.moving"}

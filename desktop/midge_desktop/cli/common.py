@@ -11,7 +11,7 @@ from typing import Any
 
 from midge import MidgeError
 from midge.model import Model
-from midge_desktop.data import Dataset, Options, read
+from midge_desktop.data import Dataset, Options
 from midge_desktop.files import check_output
 from midge_desktop.text import printable
 
@@ -46,6 +46,8 @@ def data_options(args: Namespace) -> Options:
 def read_data(
     path: Path, args: Namespace, model: Model | None = None, labelled: bool = True
 ) -> Dataset:
+    from midge_desktop.data import read
+
     data = read(path, model, data_options(args), labelled)
     tell(*data.notes)
     return data

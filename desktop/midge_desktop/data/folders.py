@@ -9,14 +9,16 @@ from pathlib import Path
 import numpy as np
 
 from midge import MidgeError
-from midge_desktop.data import pictures, sheets, sounds
+from midge_desktop.data import sheets
 from midge_desktop.data.cells import as_text
 from midge_desktop.data.columns import table_samples
 from midge_desktop.data.dataset import Array, Request, Samples
 from midge_desktop.data.errors import naming
 from midge_desktop.progress import progress_bar
 
-MEDIA_SUFFIXES = pictures.SUFFIXES + sounds.SUFFIXES
+_PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
+_SOUNDS = (".wav", ".flac")
+MEDIA_SUFFIXES = _PICTURES + _SOUNDS
 
 
 def read_folder(root: Path, request: Request) -> Samples:
@@ -34,9 +36,13 @@ def read_folder(root: Path, request: Request) -> Samples:
         with nullcontext() if request.options.group else suppress(MidgeError):
             groups = _parts(names, patterns["group"])
     suffix = paths[0].suffix.lower()
-    if suffix in pictures.SUFFIXES:
+    if suffix in _PICTURES:
+        from midge_desktop.data import pictures
+
         samples = pictures.read_pictures(paths, request)
-    elif suffix in sounds.SUFFIXES:
+    elif suffix in _SOUNDS:
+        from midge_desktop.data import sounds
+
         samples = sounds.read_sounds(paths, request)
     else:
         samples = _read_recordings(paths, request)
@@ -60,8 +66,8 @@ def _sample_files(root: Path) -> list[Path]:
     kinds = [
         paths
         for suffixes in (
-            pictures.SUFFIXES,
-            sounds.SUFFIXES,
+            _PICTURES,
+            _SOUNDS,
             sheets.TEXT_SUFFIXES + sheets.WORKBOOK_SUFFIXES,
         )
         if (paths := [path for path in found if path.suffix.lower() in suffixes])

@@ -11,7 +11,6 @@ from midge import MidgeError
 from midge_desktop.data.dataset import Array, Request, Samples
 from midge_desktop.progress import progress_bar
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 # Named, because Pillow would otherwise hand a disguised PostScript file to Ghostscript.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 _LARGEST_KEPT = 96  # pixels; anything larger is beyond a microcontroller's RAM

@@ -12,7 +12,6 @@ from midge import MidgeError
 from midge_desktop.data.dataset import Array, Request, Samples
 from midge_desktop.progress import progress_bar
 
-SUFFIXES = (".wav", ".flac")
 _WHOLE_CLIPS = 0.95  # the share that the default length holds uncut
 
 

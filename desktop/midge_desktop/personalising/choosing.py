@@ -7,7 +7,6 @@ from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import log_softmax
 
 from midge import MidgeError
 from midge.discriminant import Discriminant
@@ -178,6 +177,8 @@ def _lda_sources(model: Model) -> list[str]:
 
 
 def _best_lda(trials: list[_Trial], source: str) -> Settings:
+    from scipy.special import log_softmax
+
     grid = (dict(zip(_LDA_GRID, values, strict=True)) for values in product(*_LDA_GRID.values()))
     candidates = [_LDA | point | {"source": source} for point in grid]
     best = max(candidates, key=lambda settings: _accuracy(trials, settings))

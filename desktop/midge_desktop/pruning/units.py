@@ -3,7 +3,6 @@
 from math import prod
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
 from midge.layers.base import Layer
 from midge.layers.convolution import DepthwiseConv2D
@@ -26,6 +25,8 @@ def mixes_channels(layer: Layer) -> bool:
 
 def find_units(model: Model) -> list[Array]:
     """For each tensor, the unit that each entry of its last axis belongs to."""
+    from scipy.cluster.hierarchy import DisjointSet  # slow to import
+
     ties = DisjointSet([FIXED])
     tensors = [np.full(model.input_shape[-1], FIXED)]
 

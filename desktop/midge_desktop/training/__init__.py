@@ -1,7 +1,13 @@
 """Training and measuring models on the desktop. docs/training.md is the manual."""
 
+from typing import TYPE_CHECKING
+
+from midge_desktop.lazy import on_first_use
 from midge_desktop.training.evaluation import Report, evaluate, predict
-from midge_desktop.training.fitting import fit
 from midge_desktop.training.history import History
 
+if TYPE_CHECKING:
+    from midge_desktop.training.fitting import fit
+
 __all__ = ["History", "Report", "evaluate", "fit", "predict"]
+__getattr__ = on_first_use(__name__, {"fit": "fitting"})
