@@ -23,5 +23,11 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield partial
         partial.replace(path)
+    except OSError as error:  # which would name the temporary file, or none
+        if error.filename and Path(error.filename) != partial:
+            raise
+        raise MidgeError(
+            f"cannot write {path} ({error.strerror or error}): check the folder and the free space"
+        ) from error
     finally:
         partial.unlink(missing_ok=True)

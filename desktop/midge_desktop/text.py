@@ -1,6 +1,11 @@
 """Tables for the terminal."""
 
+import re
 from collections.abc import Sequence
+
+# Controls, line breaks, overrides of direction, and the bytes of a file name that is not UTF-8.
+# `str.isprintable` would also reject the joiners and spaces that many scripts are spelled with.
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def format_table(header: Sequence[str], rows: Sequence[Sequence[object]], left: int = 1) -> str:
@@ -18,7 +23,7 @@ def format_table(header: Sequence[str], rows: Sequence[Sequence[object]], left: 
 
 def printable(text: str) -> str:
     """Text from a file, with any control characters spelled out so that they do nothing."""
-    return text if text.isprintable() else repr(text)
+    return repr(text) if _UNSAFE.search(text) else text
 
 
 def _cell(value: object) -> str:

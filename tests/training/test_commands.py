@@ -1,5 +1,6 @@
 import io
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -73,6 +74,35 @@ def test_labels_stay_text_in_a_spreadsheet_and_a_picture(midge):
     assert set(printed.label) == {"$a^$", "'=1+1", "rest"}
 
 
+def test_labels_keep_their_joiners(midge, table):
+    labels = {"rest": "نمی\u200cرود", "=1+1": "👨\u200d🔧"}
+    table.replace(labels).to_csv("data.csv", index=False)
+    midge("train data.csv -o m.midge --epochs 1")
+    assert set(labels.values()) < set(pd.read_csv(io.StringIO(midge("predict m.midge data.csv"))))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "train data.csv --epochs 1 -o out.midge",
+        "predict m.midge data.csv -o out.npy",
+        "predict m.midge data.csv -o out.csv",
+        "convert m.midge out.nnb",
+        "split data.csv",
+    ],
+)
+def test_a_full_disk_is_named_and_leaves_no_file(midge, model, line):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (900, limits[1]))
+    try:
+        message = midge(line, status=1)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert re.search(r"cannot write \w+\.\w+ .*free space", message)
+    assert sorted(path.name for path in Path().iterdir()) == ["data.csv", "m.midge"]
+
+
 def test_predict_on_compiled_code(midge, model):
     expected = midge("predict m.midge data.csv --json")["outputs"]
     found = midge("predict m.midge data.csv --json --on host")["outputs"]
@@ -92,6 +122,9 @@ def test_a_model_is_never_replaced_by_accident(midge, model):
     assert "--resume" in midge("train data.csv -o m.midge", status=1)
     assert "also an input" in midge("prune m.midge -o m.midge --count 1 --force", status=1)
     assert "also an input" in midge("predict m.midge data.csv -o data.csv", status=1)
+    Path("other.csv").write_text("kept")
+    assert "--force" in midge("predict m.midge data.csv -o other.csv", status=1)
+    assert Path("other.csv").read_text() == "kept"
     diverging = "train data.csv -o m.midge --force --label counts --ignore label --task regress"
     assert "diverged" in midge(diverging + " --optimizer sgd --learning-rate 1e3", status=1)
     assert model.read_bytes() == before

@@ -33,22 +33,26 @@ COMMANDS = {
 _INTERRUPTED = 130
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+def parser_for(words: Sequence[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="midge", description="Neural networks that run and keep learning on MicroPython."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, purpose in COMMANDS.items():
         command = commands.add_parser(name, help=purpose, description=purpose)
-        if words[:1] == [name]:
+        if name in words[:1]:
             module = import_module(f"{__name__}.{name}")
             module.configure(command)
             command.set_defaults(run=module.run)
-    args = parser.parse_args(words)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, TextIOWrapper):  # labels may be in a script that the terminal lacks
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        args = parser_for(words).parse_args(words)
         args.run(args)
     except MidgeError as error:
         print(f"midge: {error}", file=sys.stderr)

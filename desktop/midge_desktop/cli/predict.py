@@ -4,11 +4,11 @@ import json
 import re
 import sys
 from argparse import ArgumentParser, Namespace
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from midge import MidgeError
 from midge.model import Model
@@ -16,7 +16,7 @@ from midge_desktop import formats
 from midge_desktop.cli import common, signals
 from midge_desktop.data.cells import is_number
 from midge_desktop.data.dataset import Array, column_names
-from midge_desktop.files import check_output, replacing
+from midge_desktop.files import replacing
 from midge_desktop.sensing import replay
 from midge_desktop.sensing.windowing import find_recordings
 from midge_desktop.text import printable
@@ -33,6 +33,7 @@ def configure(parser: ArgumentParser) -> None:
     add("-o", "--output", type=Path, metavar="OUT.npy|OUT.csv", help="default: CSV on the terminal")
     add("--on", default="numpy", metavar="numpy|host|TARGET|PORT", help="where the model runs")
     add("--every-step", action="store_true", help="for sequences, not only the last step's output")
+    add("--force", action="store_true", help="replace OUT if it exists")
     add("--json", action="store_true", help="report as JSON")
     signals.add_rule_options(parser)
     common.add_data_options(parser)
@@ -40,7 +41,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     if args.output:
-        check_output(args.output, args.model, args.input)
+        common.check_new_output(args.output, args.force, args.model, args.input)
         if args.output.suffix.lower() not in (".npy", ".csv"):
             raise MidgeError(f"cannot write {args.output}: end its name in .npy or .csv")
     model = formats.load(args.model)
@@ -89,8 +90,9 @@ def _replayed(args: Namespace, model: Model) -> dict[str, Array]:
 
 def _write(args: Namespace, model: Model, columns: dict[str, Array]) -> None:
     if args.output and args.output.suffix.lower() == ".npy":
-        with replacing(args.output) as partial, partial.open("wb") as file:
-            np.save(file, columns["outputs"])
+        np.save(content := BytesIO(), columns["outputs"])  # given a file, it can miss a full disk
+        with replacing(args.output) as partial:
+            partial.write_bytes(content.getbuffer())
     elif args.output:
         with replacing(args.output) as partial:
             _as_table(model, columns).to_csv(partial, index=False, float_format="%.6g")
@@ -119,7 +121,9 @@ def _columns(model: Model, outputs: Array, names: Array | None) -> dict[str, Arr
     return columns | {"outputs": outputs}
 
 
-def _as_table(model: Model, columns: dict[str, Array]) -> pd.DataFrame:
+def _as_table(model: Model, columns: dict[str, Array]) -> Any:
+    import pandas as pd
+
     outputs = columns["outputs"].reshape(len(columns["outputs"]), -1)
     count, targets = outputs.shape[1], column_names(model.settings.get("data", {}), "targets")
     titles = (model.labels or targets)[-count:]

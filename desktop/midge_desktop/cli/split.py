@@ -5,7 +5,6 @@ from pathlib import Path
 
 from midge import MidgeError
 from midge_desktop.cli import common
-from midge_desktop.data.writing import part_suffix, split_file
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -27,13 +26,16 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    from midge_desktop.data.writing import part_suffix, split_file
+
     rest = round(1 - args.train - args.validation, 9)
     if not (args.train > 0 and args.validation >= 0 and rest >= 0):
         raise MidgeError("--train and --validation are shares that add up to 1 at most")
     shares = {"train": args.train, "validation": args.validation, "test": rest}
     paths = {name: args.output / (name + part_suffix(args.data)) for name in shares if shares[name]}
-    args.output.mkdir(parents=True, exist_ok=True)
-    for path in paths.values():
+    if args.output.is_file():
+        raise MidgeError(f"{args.output} is a file: name a folder")
+    for path in filter(Path.exists, paths.values()):
         common.check_new_output(path, args.force, args.data)
     fractions = [shares[name] for name in paths]
     sizes, notes = split_file(

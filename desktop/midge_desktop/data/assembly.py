@@ -19,7 +19,8 @@ def assemble(samples: Samples, request: Request) -> Dataset:
         _inputs(samples, request), groups=samples.groups, layout=layout, notes=samples.notes
     )
     if samples.y is not None and request.labelled:
-        data.y, data.labels = encode_targets(samples.y, request, column_names(layout, "targets"))
+        names = column_names(layout, "targets")
+        data.y, data.labels = encode_targets(samples.y, request, names, samples.rows)
         layout["task"] = "classify" if data.has_classes else "regress"
     data = _gathered(data, samples, request)
     if request.model:

@@ -58,7 +58,7 @@ def _check_inputs(table: Table, inputs: list[int], trusted: list[int]) -> None:
             raise MidgeError(f"{names[name]} columns are named {name!r}: rename all but one")
         if table.is_text(column):
             raise MidgeError(
-                f"{table.describe(column)} holds text, such as {table.first_cell(column)!r}: leave "
+                f"{table.describe(column)} holds text, such as {table.first_text(column)!r}: leave "
                 f"it out with --ignore {name!r}, or give it as --label or --group"
             )
     clocks = [c for c in set(inputs) - set(trusted) if counts(table.values(c))]

@@ -116,6 +116,11 @@ class Table:
     def first_cell(self, column: int) -> str:
         return as_text(self._columns[column].iloc[0])
 
+    def first_text(self, column: int) -> str:
+        """The first cell that is filled with something other than a number."""
+        cells = self._columns[column]
+        return as_text(cells[cells.notna() & np.isnan(self.values(column))].iloc[0])
+
     def _refuse(self, column: int, bad: Array) -> None:
         if not bad.any():
             return

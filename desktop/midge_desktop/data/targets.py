@@ -3,7 +3,6 @@
 from math import prod
 
 import numpy as np
-import pandas as pd
 
 from midge import MidgeError
 from midge.model import Model
@@ -14,8 +13,13 @@ _FEW_CLASSES = 20  # more whole numbers than this may be a quantity...
 _SAMPLES_PER_CLASS = 10  # ...unless each comes this often
 
 
-def encode_targets(y: Array, request: Request, names: list[str]) -> tuple[Array, list[str] | None]:
-    """Return indices and their labels, or float32 targets and None. `names` are y's columns'."""
+def encode_targets(
+    y: Array, request: Request, names: list[str], rows: Array | None = None
+) -> tuple[Array, list[str] | None]:
+    """Return indices and their labels, or float32 targets and None.
+
+    For a table, `names` are those of y's columns, and `rows` the numbers of its rows.
+    """
     model, task = request.model, request.options.task or request.layout.get("task")
     if y.dtype.kind in "iuf" and not np.isfinite(y).all():
         raise MidgeError(f"the label of sample {np.argwhere(~np.isfinite(y))[0, 0] + 1} is missing")
@@ -29,12 +33,14 @@ def encode_targets(y: Array, request: Request, names: list[str]) -> tuple[Array,
         if y.dtype.kind not in "biuf":
             raise MidgeError(f"the targets must be numbers, and {y.flat[0]!r} is not stored as one")
         return y.astype(np.float32).reshape(len(y), *(y.shape[1:] or (1,))), None
+    import pandas as pd
+
     codes, distinct = pd.factorize(y.ravel())
     found = [as_text(value) for value in distinct.tolist()]
     if "" in found or (codes < 0).any():
         raise MidgeError("a sample has an empty label: label it or remove it")
-    labels = _labels_of(model) if model else _new_labels(found, codes, trusted=bool(task))
-    return np.array(_indices(found, labels))[codes].reshape(y.shape), labels
+    labels = _labels_of(model) if model else _new_labels(found, codes, rows, trusted=bool(task))
+    return np.array(_indices(found, labels, model))[codes].reshape(y.shape), labels
 
 
 def _is_one_hot(y: Array) -> bool:
@@ -67,7 +73,7 @@ def _task_from_values(y: Array) -> str:
         return "classify"
     if y.ndim > 1 or (y % 1).any():
         return "regress"
-    distinct = len(pd.unique(y))
+    distinct = len(np.unique(y))
     if distinct > _FEW_CLASSES and (distinct * _SAMPLES_PER_CLASS > len(y) or _has_rare_values(y)):
         raise MidgeError(
             f"the label takes {distinct} whole-number values, which may be classes or a quantity: "
@@ -78,7 +84,7 @@ def _task_from_values(y: Array) -> str:
 
 def _has_rare_values(y: Array) -> bool:
     """A measured quantity thins out towards its extremes."""
-    return bool(pd.Series(y).value_counts().min() < _SAMPLES_PER_CLASS)
+    return bool(np.unique_counts(y).counts.min() < _SAMPLES_PER_CLASS)
 
 
 def _check_count(model: Model, count: int) -> list[str]:
@@ -94,7 +100,7 @@ def _labels_of(model: Model) -> list[str]:
     return model.labels or [str(i) for i in range(max(2, model.output_shape[-1]))]
 
 
-def _new_labels(found: list[str], codes: Array, trusted: bool) -> list[str]:
+def _new_labels(found: list[str], codes: Array, rows: Array | None, trusted: bool) -> list[str]:
     labels = sorted(set(found))
     if len(labels) < 2:
         raise MidgeError(f"every label is {labels[0]!r}: is that the right --label?")
@@ -106,10 +112,11 @@ def _new_labels(found: list[str], codes: Array, trusted: bool) -> list[str]:
     counts = np.bincount(codes)
     if not trusted and counts.min() == 1 and np.median(counts) >= _SAMPLES_PER_CLASS:
         lone = int(counts.argmin())
+        at = int((codes == lone).argmax())
+        place = f"row {rows[at]}" if rows is not None else f"sample {at + 1}"
         raise MidgeError(
-            f"only sample {(codes == lone).argmax() + 1} has the label {found[lone]!r}: correct it "
-            "if it is a slip or a total, give --header if it is a heading, "
-            "or keep it with --task classify"
+            f"only {place} has the label {found[lone]!r}: correct it if it is a slip or a total, "
+            "give --header if it is a heading, or keep it with --task classify"
         )
     values = [parse_number(label, None) for label in labels]
     return (
@@ -117,14 +124,17 @@ def _new_labels(found: list[str], codes: Array, trusted: bool) -> list[str]:
     )
 
 
-def _indices(found: list[str], labels: list[str]) -> list[int]:
+def _indices(found: list[str], labels: list[str], model: Model | None) -> list[int]:
     """Match by text, or else by value: a spreadsheet turns 01 into 1, and True into TRUE."""
     by_value = {parse_number(label, None): index for index, label in enumerate(labels)}
     by_text = {as_text(label): index for index, label in enumerate(labels)}
     indices = [by_text.get(text, by_value.get(parse_number(text, None), -1)) for text in found]
     if -1 in indices:
+        remedy = "correct it, or remove those samples"
+        if model and not model.labels:
+            remedy = "name the model's classes with `midge convert --labels`, or use their numbers"
         raise MidgeError(
             f"the label {found[indices.index(-1)]!r} is not one of the model's "
-            f"({', '.join(labels[:30])}): correct it, or remove those samples"
+            f"({', '.join(labels[:30])}): {remedy}"
         )
     return indices

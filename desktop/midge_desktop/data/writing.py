@@ -42,6 +42,7 @@ def split_file(
     if samples.sequences is not None:
         starts = run_starts(len(samples.x), samples.sequences, samples.groups)
         part_of = part_of.repeat(np.diff(starts, append=len(samples.x)))
+    outputs[0].parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         partials = [stack.enter_context(replacing(output)) for output in outputs]
         if reading.is_text_table(path):

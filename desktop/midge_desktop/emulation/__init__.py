@@ -9,6 +9,7 @@ from midge.model import Model
 
 from ..compiler import RawBuild, compile_raw
 from ..extras import require
+from ..progress import progress_bar
 from .runner import Runner
 
 
@@ -38,7 +39,7 @@ def predict_batch(runner: Runner, x: NDArray[Any], *, sequences: bool = False) -
     types = [np.int8 if tensor.quant else np.float32 for tensor in (source, output)]
     samples = np.ascontiguousarray(x, types[0]).reshape(len(x), -1, source.count)
     results = bytearray()
-    for sequence in samples:
+    for sequence in progress_bar(samples, "predicting", len(samples)):
         if sequences:
             runner.reset()
         for sample in sequence:

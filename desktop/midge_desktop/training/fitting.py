@@ -62,7 +62,7 @@ def fit(
         model, held_out = rest, held_out and front_ends.after(front, rest, held_out)
     count = batches.count_batches(data, checks.whole("batch_size", batch_size, 1, sys.maxsize))
     schedule = Schedule(epochs, patience, decay, count, len(resume.epochs) if resume else 0)
-    checks.choice("monitor", monitor, ("loss", "accuracy"))
+    checks.choice("monitor", monitor, ("loss", "accuracy") if data.has_classes else ("loss",))
 
     optimizer = optimizer or (resume and resume.optimizer) or model.optimizer or Adam(DEFAULT_RATE)
     if learning_rate is not None:
