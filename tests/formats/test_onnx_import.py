@@ -153,5 +153,5 @@ def test_external_weights_never_come_from_outside_it(path, location):
 def test_without_the_extra_the_message_names_it(path, monkeypatch):
     load(keras_conv1d(), path)
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(MidgeError, match=r"\[onnx\]"):
+    with pytest.raises(MidgeError, match=r"onnx extra: run .* -m pip install 'onnx>="):
         formats.load(path)
