@@ -23,15 +23,16 @@ bench: $(VENV)/.test
 
 # The files that `mpremote mip install` copies to a board.
 package.json: $(VENV)/.test
-	$(BIN)/python -m midge_desktop.board.library
+	$(BIN)/python -m midge_desktop.board.mip
 
 clean:
 	rm -rf $(VENV) build
 
-$(BIN)/python:
+# Where Python lacks ensurepip, venv fails after making bin/python.
+$(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 # One stamp per extra of pyproject.toml.
-$(VENV)/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[$*]"
+$(VENV)/.%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --editable ".[$*]"
 	touch $@

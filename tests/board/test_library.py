@@ -1,14 +1,16 @@
 from pathlib import Path
 
-from midge_desktop.board import library, storage
+from deployed import X, answer, dense
+from midge_desktop import compile_model
+from midge_desktop.board import definitions, library, mip, storage
 from midge_desktop.board.link import Link
 
 CHECKOUT = Path(__file__).parents[2]
 
 
-def test_package_json_is_current():
-    expected = library.package_json(CHECKOUT)
-    assert (CHECKOUT / "package.json").read_text() == expected, "run `make package.json`"
+def test_the_lists_for_mip_are_current():
+    for path, expected in mip.packages(CHECKOUT).items():
+        assert path.read_text() == expected, "run `make package.json`"
 
 
 def test_only_modules_that_need_numpy_are_left_out():
@@ -17,12 +19,27 @@ def test_only_modules_that_need_numpy_are_left_out():
     assert not [name for name in names if name.startswith("midge/integer/")]
 
 
-def test_mip_installs_a_library_that_imports(virtual_board, mpremote):
-    virtual = virtual_board(library=False, ulab=True)
+def test_the_default_package_runs_a_compiled_model_in_half_of_a_pyboards_flash(
+    virtual_board, mpremote
+):
+    virtual = virtual_board(library=False, flash_bytes=definitions.find("PYBV11").flash_bytes // 2)
     mpremote(virtual.port, "mip", "install", CHECKOUT / "package.json")
     with Link(virtual.port) as link:
+        build = compile_model(model := dense(), "host", learn=True)
+        for path, content in build.files("model").items():
+            if not path.startswith("lib/"):
+                link.put(path, content)
+        assert model.predict(X) == answer(link)
+        link.run("model = midge.load('model.midge'); model.learn(x, 0); model.save()", x=list(X))
+
+
+def test_mip_installs_a_library_that_imports(virtual_board, mpremote):
+    virtual = virtual_board(library=False)  # which copies much faster than the one with ulab
+    lists = [CHECKOUT / folder / "package.json" for folder in ("shared", "device")]
+    mpremote(virtual.port, "mip", "install", *lists)
+    with Link(virtual_board(virtual.folder, library=False, ulab=True).port) as link:
         installed = {name for name in storage.listing(link, "lib") if name.endswith(".py")}
-        assert installed == {f"lib/{name}" for name in library.sources()}
+        assert installed == {f"lib/{name}" for name in library.sources() if "simulator" not in name}
         link.run("from midge import Model, Dense; model = Model((3,), [Dense(2)])")
         assert link.eval("len(model.predict([1, 2, 3]))") == 2
 

@@ -1,13 +1,11 @@
-"""The library's files for a board: which they are, compiled with mpy-cross, listed for mip."""
+"""The library's files for a board: which they are, and compiled with mpy-cross."""
 
 import ast
-import json
 import re
 import subprocess
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
 
@@ -22,6 +20,8 @@ ARCHITECTURES = (
     None, "x86", "x64", "armv6", "armv6m", "armv7m", "armv7em", "armv7emsp", "armv7emdp",
     "xtensa", "xtensawin", "rv32imc", "rv64imc",
 )  # fmt: skip
+_RUNTIME = ("__init__", "arguments", "compiled", "container", "loader", "stepping", "streaming")
+_LEARNING = ("overlay", "trainable", "upkeep")
 # Their code is dropped once a model is loaded, but their names stay.
 _LOADING = [f"midge/{module}.py" for module in ("container", "loader", "overlay")]
 _PRIVATE_FUNCTION = re.compile(rb"^def (_[a-z]\w+)", re.MULTILINE)
@@ -47,6 +47,11 @@ def sources() -> dict[str, Path]:
     return {name: path for name, path in found.items() if module_name(name) not in desktop_only}
 
 
+def runtime(learns: bool) -> list[str]:
+    """Those of `sources()` that every compiled model needs."""
+    return [f"midge/{module}.py" for module in _RUNTIME + _LEARNING * learns]
+
+
 def compiled(
     architecture: str | None, names: Iterable[str] | None = None, *, line_numbers: bool = False
 ) -> dict[str, bytes]:
@@ -61,13 +66,6 @@ def compiled(
             lambda name: _compile(name, paths[name], architecture, line_numbers), chosen
         )
     return {f"lib/{name[:-3]}.mpy": data for name, data in zip(chosen, contents, strict=True)}
-
-
-def package_json(checkout: Path) -> str:
-    """The text of the checkout's package.json, for `mpremote mip install`."""
-    urls = [[name, path.relative_to(checkout).as_posix()] for name, path in sources().items()]
-    rows = ",\n".join(f"    {json.dumps(row)}" for row in urls)
-    return f'{{\n  "version": "{version("midge")}",\n  "urls": [\n{rows}\n  ]\n}}\n'
 
 
 def module_name(name: str) -> str:
@@ -122,7 +120,3 @@ def _compile(name: str, path: Path, architecture: str | None, line_numbers: bool
     if process.returncode:
         raise MidgeError(f"mpy-cross cannot compile {path}: {complaint.decode().strip()}")
     return bytes(output)
-
-
-if __name__ == "__main__":
-    Path("package.json").write_text(package_json(Path.cwd()))

@@ -20,8 +20,6 @@ from . import mpy
 from .entry import Entry
 from .steps import step_table
 
-_RUNTIME = ("__init__", "arguments", "compiled", "container", "loader", "stepping", "streaming")
-_LEARNING = ("overlay", "trainable", "upkeep")
 _HEAP_BLOCK = 16  # bytes; MicroPython's heap hands out whole blocks of four words
 _RUNTIME_BYTES = 5 * 1024  # the library and the model object, on a 32-bit board
 _LEARNING_BYTES, _TENSOR_BYTES = 2560, 32  # what learning adds: in all, and for each tensor
@@ -99,7 +97,7 @@ class NativeBuild:
             f"{self.module_name(name)}.mpy": self.module,
             f"{name}.midge": self._model_file(name),
         }
-        modules = [f"midge/{module}.py" for module in _RUNTIME + _LEARNING * self.learns]
+        modules = library.runtime(self.learns)
         modules += getattr(self.program, "modules", [])
         modules += application.modules(self.model)
         return library.compiled(self.target.architecture, modules) | own
