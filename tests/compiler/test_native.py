@@ -183,6 +183,22 @@ def test_a_damaged_or_foreign_file_is_refused(native_board, install):
         native_board.run("import os; os.remove(name); midge.load('net.midge')", name=module)
 
 
+def test_an_esp32_that_is_out_of_executable_ram_says_so(native_board, install):
+    install(small(), load=False)
+    with pytest.raises(BoardError, match=r"executable RAM.*--optimize size"):
+        native_board.run(
+            """
+            import sys, midge.loader
+            class Esp32:
+                platform, path, modules = "esp32", sys.path, sys.modules
+                implementation = sys.implementation
+            def no_room(name): raise MemoryError
+            midge.loader.sys, midge.loader.__import__ = Esp32, no_room
+            midge.load("net.midge")
+            """
+        )
+
+
 def test_a_module_for_another_core_is_refused(install, target):
     other = "host" if target == "cortex-m4" else "cortex-m4"
     with pytest.raises(BoardError, match=f"compiled for {other}, which this board is not"):

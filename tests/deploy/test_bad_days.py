@@ -4,15 +4,16 @@ import dataclasses
 import itertools
 import shutil
 
+import numpy as np
 import pytest
 
 from deployed import X, answer, dense
-from midge import MidgeError
+from midge import Dense, MidgeError, Model
 from midge_desktop.board import storage
 from midge_desktop.board.description import describe
 from midge_desktop.board.link import Link, LinkError
 from midge_desktop.cli import main
-from midge_desktop.deploy import bundle, deploy
+from midge_desktop.deploy import bundle, checking, deploy
 
 OLD, NEW = dense(seed=1, units=4), dense(seed=2, units=9)
 
@@ -77,6 +78,26 @@ def test_a_board_that_computes_wrongly(in_use):
     before_each_command(in_use, lambda code: code.replace("model.predict(x, y)", wrong))
     with pytest.raises(MidgeError, match="differ from the desktop's"):
         deploy(NEW, "model", in_use)
+
+
+def test_wrong_logits_behind_a_confident_softmax():
+    def model(weight):
+        kernel = np.array([[weight, 0, 0], [0, 0, 0]], np.float32)
+        return Model((3,), [Dense(2, "softmax", use_bias=False, weights={"kernel": kernel})])
+
+    right, wrong = model(3000), model(3300)
+    x = checking.telling_inputs(right)
+    assert checking.compare(right, x, right.predict_batch(x), compiled=True) == 0
+    with pytest.raises(MidgeError, match="differ from the desktop's"):
+        checking.compare(right, x, wrong.predict_batch(x), compiled=True)
+
+
+def test_modules_added_for_a_model_that_fails_go_again(in_use):
+    wrong = "model.predict(x, y); y[0] += 0.1"
+    before_each_command(in_use, lambda code: code.replace("model.predict(x, y)", wrong))
+    decider = Model((3,), [Dense(2, "softmax")], ["rest", "go"], settings={"decision": {"vote": 2}})
+    with pytest.raises(MidgeError, match="differ from the desktop's"):
+        deploy(decider, "model", in_use)
 
 
 def test_ctrl_c_during_the_copy(in_use):

@@ -20,6 +20,11 @@ def test_the_board_answers_as_the_desktop_does(board):
     assert result.checked_samples and result.largest_difference < 1e-4
 
 
+def test_an_open_link_is_left_reset(board):
+    assert deploy(dense(), "model.midge", board).path == "model.midge"
+    assert not board.eval("[name for name in globals() if name[:2] == '_s' or name == 'model']")
+
+
 def test_compiled_int8_is_identical(native_board):
     assert deploy(convolutional(), "digits", native_board).largest_difference == 0
 
@@ -41,6 +46,16 @@ def test_twice_is_harmless(board):
     before = storage.listing(board)
     assert deploy(dense(), "model", board).copied_bytes == 0
     assert storage.listing(board) == before
+
+
+def test_a_library_that_only_grows_is_not_copied_again(virtual_board):
+    with Link(virtual_board(library=False).port) as link:
+        deploy(dense(), "model", link)
+        before = storage.listing(link)
+        copied = deploy(dense(), "learner", link, learn=True).copied_bytes
+        assert copied == sum(storage.listing(link).values()) - sum(before.values())
+        assert dense().predict(X) == answer(link)
+        link.run("midge.load('learner.midge').save()")
 
 
 def test_old_modules_go_unless_a_model_needs_them(native_board):

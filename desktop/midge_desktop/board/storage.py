@@ -36,7 +36,7 @@ def names(link: Link, folder: str = "") -> list[str]:
             for _f in __import__("os").ilistdir({folder or "."!r}): print(_f[0])
         except OSError: pass
         """
-    return [line.decode() for line in link.lines(code)]
+    return [line.decode(errors="replace") for line in link.lines(code)]
 
 
 def differing(link: Link, files: Mapping[str, bytes]) -> list[str]:

@@ -21,7 +21,7 @@ from midge_desktop.deploy.trial import Trial
 
 __all__ = ["Deployment", "deploy", "predict_on_board", "trial_on_board"]
 
-_FILE_NAME = re.compile(r'(?![. ])[^\x00-\x1f\\/:*?"<>|]{1,64}')  # what FAT takes
+_FILE_NAME = re.compile(r'(?![. ])[^\x00-\x1f\ud800-\udfff\\/:*?"<>|]{1,64}')  # what FAT takes
 _MODULES_IN_USE = """
     import json, os
     from midge.container import Container
@@ -64,6 +64,7 @@ def deploy(
     `ulab` asks for the array engine even where machine code would load. `forget` deletes what the
     board has learned under this name.
     """
+    name = name.removesuffix(".midge")
     if not _FILE_NAME.fullmatch(name):
         raise MidgeError(f"{name!r} cannot name a file on a board: choose another with --name")
     with connected(port) as link:
@@ -72,7 +73,7 @@ def deploy(
         keeps = not forget and learned.check_nothing_is_lost(link, board, bundle)
         overlays = learned.overlays(link, bundle.model_path)
         stale = measured.to_remove(link, model, bundle.model_path, forget)
-        x = checking.known_inputs(model)
+        x = checking.telling_inputs(model)
         with staged(link, board, bundle) as stage:
             trial = Trial(stage, model, hide_learned=bool(overlays and not stage.model_moves))
             answers = trial.predict_batch(x)
@@ -119,6 +120,7 @@ def connected(port: str | Link | None) -> Iterator[Link]:
     if isinstance(port, Link):
         port.reset()
         yield port
+        port.reset()  # what the commands left behind would keep the heap in pieces
         return
     link = Link(port)
     try:

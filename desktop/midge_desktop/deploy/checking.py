@@ -18,6 +18,10 @@ STEPS = 3  # of each sequence, for a model with state
 # in its last bit can land on the next step, and later layers amplify that.
 _FLOAT_TOLERANCE = 1e-3
 _ROUNDED_TOLERANCE = 0.1
+# A confident softmax is all but 0 and 1 however wrong its logits are, so its logarithms are
+# compared too, down to where float32 runs out.
+_LOGIT_TOLERANCE, _LEAST_PROBABILITY = 0.01, 1e-30
+_GAINS = 1, 1e2, 1e4, 1e-2, 1e6
 
 
 def known_inputs(model: Model) -> NDArray[Any]:
@@ -37,6 +41,20 @@ def known_inputs(model: Model) -> NDArray[Any]:
     return x.astype(np.float32)
 
 
+def telling_inputs(model: Model) -> NDArray[Any]:
+    """`known_inputs`, at a strength that leaves a softmax something to compare, if one does."""
+    x = known_inputs(model)
+    for gain in _GAINS if _is_float_softmax(model) else ():
+        if (model.predict_batch(x * gain) > _LEAST_PROBABILITY).sum(axis=-1).min() > 1:
+            return np.asarray(x * gain, np.float32)
+    return x
+
+
+def _is_float_softmax(model: Model) -> bool:
+    has_int8 = model.input_quant or any(layer.quant for layer in model.layers)
+    return model.layers[-1].activation == "softmax" and not has_int8
+
+
 def compare(model: Model, x: NDArray[Any], answers: NDArray[Any], *, compiled: bool) -> float:
     """The largest difference from the desktop's outputs. It must be none for compiled int8."""
     expected = model.predict_batch(x).astype(np.float64)
@@ -51,6 +69,9 @@ def compare(model: Model, x: NDArray[Any], answers: NDArray[Any], *, compiled: b
         judged = np.median(differences)  # one input may lie on the edge between two classes
     else:
         allowed = _FLOAT_TOLERANCE * max(np.abs(expected).max(), 1e-3)
+    if judged <= allowed and _is_float_softmax(model):
+        found, wanted = (np.log(np.maximum(p, _LEAST_PROBABILITY)) for p in (answers, expected))
+        judged, allowed = np.abs(found - wanted).max(), _LOGIT_TOLERANCE * max(-wanted.min(), 1)
     if not judged <= allowed:  # NaN included
         raise MidgeError(
             f"the board's outputs differ from the desktop's by {judged:g} "

@@ -14,13 +14,14 @@ class Placement:
     folder: str  # an entry of sys.path
     files: dict[str, bytes]  # by path under it; none if the firmware holds the library
     shadows: list[str]  # source files that would be imported instead of those
+    present: set[str]  # what the packages' folders hold now, by path under it
 
 
 def place_library(link: Link, board: Description, needed: dict[str, bytes]) -> Placement:
     """`needed`, and every other module of the library that is there, so that versions agree."""
     folder = _import_folder(link, board)
     if folder == ".frozen" or _in_romfs(folder):
-        return Placement("", {}, [])
+        return Placement("", {}, [], set())
     present = {
         path.removeprefix(folder).lstrip("/")
         for package in library.PACKAGES
@@ -30,7 +31,7 @@ def place_library(link: Link, board: Description, needed: dict[str, bytes]) -> P
     others = library.compiled(board.architecture, sources)
     files = {path.removeprefix("lib/"): data for path, data in others.items()}
     shadows = [posixpath.join(folder, name) for name in sources if name in present]
-    return Placement(folder, files | needed, shadows)
+    return Placement(folder, files | needed, shadows, present)
 
 
 def _import_folder(link: Link, board: Description) -> str:

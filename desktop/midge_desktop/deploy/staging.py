@@ -2,6 +2,9 @@
 
 New files go to a folder of their own, where they can be tried. One short command, which the board
 finishes by itself, then renames them into place, the model file last.
+
+If the library only gains modules, they join it before the trial, which harms nothing that uses it.
+A small flash has no room for a second copy of the others.
 """
 
 import posixpath
@@ -42,17 +45,13 @@ class Stage:
     shadows: list[str]
     model_moves: dict[str, str]
     copied_bytes: int
+    additions: list[str]  # to the library, which go again unless there is a switch
 
     def switch(self, remove: Iterable[str] = ()) -> None:
         """Put the files in place. `remove` goes just before the model is replaced."""
-        for folder in {posixpath.dirname(path) for path in self.library_moves.values()}:
-            self.link.make_folder(folder)
-        removals = [(path, "") for path in (*self.shadows, *remove)]
-        steps = [*self.library_moves.items(), *removals, *self.model_moves.items()]
-        self.link.run("_steps = []")
-        for step in steps:  # one at a time, because parsing takes many times their size in heap
-            self.link.run(f"_steps.append({step!r})")
-        self.link.run(_SWITCH)
+        self.additions.clear()
+        removals = dict.fromkeys([*self.shadows, *remove], "")
+        _move(self.link, self.library_moves | removals | self.model_moves)
 
 
 @contextmanager
@@ -63,19 +62,27 @@ def staged(link: Link, board: Description, bundle: Bundle) -> Iterator[Stage]:
     _clear(link, library_folder)  # from a copy that was cut short
 
     library = {posixpath.join(place.folder, path): data for path, data in place.files.items()}
-    library_moves, model_moves = {}, {}
+    outdated = set(storage.differing(link, library))
+    wanted = [path for path in place.files if posixpath.join(place.folder, path) in outdated]
+    grows = bool(place.present) and not place.shadows and place.present.isdisjoint(wanted)
     # A package cannot be imported from two folders, nor a model from apart from its module.
-    if place.shadows or storage.differing(link, library):
-        library_moves = {
-            f"{library_folder}/{path}": posixpath.join(place.folder, path) for path in place.files
-        }
+    if (wanted or place.shadows) and not grows:
+        wanted = list(place.files)
+    library_moves = {
+        f"{library_folder}/{path}": posixpath.join(place.folder, path) for path in wanted
+    }
+    model_moves = {}
     if storage.differing(link, bundle.model_files):
         model_moves = {f"{FOLDER}/{path}": path for path in bundle.model_files}
     contents = library | bundle.model_files
     files = {path: contents[final] for path, final in (library_moves | model_moves).items()}
-    _check_room(describe(link), files)
+    _check_room(describe(link), files, bundle)
+    additions: list[str] = []
     try:
         _copy(link, files)
+        if grows and wanted:
+            additions += _add(link, library_moves)
+            library_moves = {}
         yield Stage(
             link,
             bundle,
@@ -85,31 +92,55 @@ def staged(link: Link, board: Description, bundle: Bundle) -> Iterator[Stage]:
             place.shadows,
             model_moves,
             sum(map(len, files.values())),
+            additions,
         )
     except BaseException:
         with suppress(MidgeError):  # if the board has gone, the next deployment does this
             link.reset()  # its heap may be full
-            _clear(link, library_folder)
+            _clear(link, library_folder, additions)
         raise
-    _clear(link, library_folder)
+    _clear(link, library_folder, additions)
 
 
-def _clear(link: Link, library_folder: str) -> None:
+def _add(link: Link, moves: dict[str, str]) -> list[str]:
+    """Move new files into place, and return them with the folders that were made for them."""
+    folders = {posixpath.dirname(path) for path in moves.values()}
+    made = [f"{folder}/" for folder in folders if not storage.names(link, folder)]
+    _move(link, moves)
+    return [*made, *moves.values()]
+
+
+def _move(link: Link, moves: dict[str, str]) -> None:
+    """Rename files in order, with one command. A file whose new name is empty is removed."""
+    for folder in set(map(posixpath.dirname, moves.values())):
+        link.make_folder(folder)
+    link.run("_steps = []")
+    for step in moves.items():  # one at a time, because parsing takes many times their size in heap
+        link.run(f"_steps.append({step!r})")
+    link.run(_SWITCH)
+
+
+def _clear(link: Link, library_folder: str, additions: Iterable[str] = ()) -> None:
+    storage.remove(link, additions)
     for folder in library_folder, FOLDER:
         if FOLDER in storage.names(link, posixpath.dirname(folder)):
             storage.remove(link, [*storage.listing(link, folder), f"{folder}/"])
 
 
-def _check_room(board: Description, files: dict[str, bytes]) -> None:
+def _check_room(board: Description, files: dict[str, bytes], bundle: Bundle) -> None:
     folders = {posixpath.dirname(path) for path in files}
     # Each folder is made twice, once to stage in and once in its place.
     blocks = 2 * _BLOCKS_PER_FOLDER * len(folders)
     blocks += sum(-(-len(data) // board.block_bytes) for data in files.values())
     if (needed := blocks * board.block_bytes) > board.free_flash:
+        learns = bundle.build and bundle.build.learns
+        smaller = "quantize or prune the model" + (
+            " (with --float-layers 1 it can still learn), or leave out --learn" if learns else ""
+        )
         raise MidgeError(
             f"the copy needs {needed:,} bytes of flash and the board has {board.free_flash:,} "
             "free: make room with `mpremote rm` (a model that is being replaced stays until the "
-            "new one has passed its check), or use a smaller model. Nothing was copied"
+            f"new one has passed its check), or {smaller}. Nothing was copied"
         )
 
 
