@@ -1,0 +1,260 @@
+"""Each page's commands and Python blocks, run in order as a reader would.
+
+A virtual board is the only one plugged in. A page's entry in STAGES makes the files that the page
+takes for granted. Python blocks run on the desktop, or on the board if they are in ON_BOARD.
+"""
+
+import glob
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import c_programs
+import manual
+import tflite_graphs
+from midge import Conv2D, Dense, Model
+from midge.model_file import model_sections
+from midge_desktop import formats
+from midge_desktop.board.link import Link
+from midge_desktop.cli import main
+from midge_desktop.recording import Sensor, Take, simulated, store
+
+EMG = Sensor("ads1298", 8, 500, 2.4 / 6 / (2**23 - 1), "V", "i", simulated=True)
+VIBRATION = Sensor("iis3dwb", 1, 26667, 0.488e-3, "g", "h", simulated=True)
+HASTE = {"record": "--seconds 1 --prepare 0", "train": "--epochs 20 --quiet"}
+# These run the tests or have their own, wait for a person, or need a firmware with ROMFS.
+NOT_RUN = re.compile(r"make |midge board|.* (repl|--wait)$|mpremote romfs")
+SIMULATED = "from midge_device import simulator; simulator.install()\n"
+STAND_INS = """
+import machine
+class Peripheral:
+    RX = MONO = 0
+    def __init__(self, *arguments, **keywords): pass
+machine.ADC = machine.I2S = Peripheral
+"""
+
+
+class Reader:
+    def __init__(self, start_board, mpremote, monkeypatch):
+        self._start, self._mpremote, self._monkeypatch = start_board, mpremote, monkeypatch
+        self.board, self.names = None, {}
+
+    def plug_in(self, chip=None, **options):
+        """An empty board, so that the page must bring all that it uses."""
+        self.board = self._start(**{"library": False} | options)
+        if chip:
+            settings = {"rate": EMG.rate} if chip == "ads1298" else {"axes": "z"}
+            simulated.equip(self.board.folder, chip, settings=settings, real_time=False)
+        port = SimpleNamespace(device=self.board.port, vid=1)
+        self._monkeypatch.setattr("midge_desktop.board.ports.comports", lambda: [port])
+
+    def command(self, line):
+        port = self.board.port if self.board else ""
+        program, *words = shlex.split(line.replace("$PORT", port), comments=True)
+        if program == "mpremote":
+            self._mpremote(port, *(name for word in words for name in glob.glob(word) or [word]))
+        else:
+            assert main([*words, *HASTE.get(words[0], "").split()]) == 0, line
+
+    def on_board(self, code):
+        with Link(self.board.port) as link:
+            return link.run(code.replace("while True:", "for _ in range(2):"), timeout=200)
+
+
+def table(*paths, header=True):
+    """32 inputs and a label, and a model of them that is named for each of the other paths."""
+    random, y = np.random.default_rng(0), np.arange(60) % 3
+    x = random.normal(size=(60, 32)) + 9 * np.eye(32)[y]
+    labels = ["rest", "fist", "grip"]
+    rows = pd.DataFrame(x).add_prefix("x").assign(label=np.take(labels, y) if header else y)
+    model = Model(
+        32, [Dense(8, "relu"), Dense(3, "softmax")], labels, settings={"learning_rate": 0.1}
+    )
+    for _ in range(30):
+        model.learn_batch(x, y)
+    for path in paths:
+        if path.endswith(".csv"):
+            rows.to_csv(path, index=False, header=header)
+        else:
+            formats.save(model, path)
+    return model, x.astype(np.float32)
+
+
+def recording(folder, sensor, labels, frames, seed=0):
+    """Noise whose level in each channel, and whose colour, differ from label to label."""
+    random = np.random.default_rng(seed)
+    for number, label in enumerate(labels):
+        noise = random.normal(0, 100, (frames, sensor.channels))
+        noise = (noise + number * np.roll(noise, 1, 0)) * (
+            1 + number * np.eye(sensor.channels)[-number]
+        )
+        store.add_take(Path(folder), Take.of(label, sensor, noise.astype(sensor.typecode)))
+
+
+def with_emg_sensor(reader):
+    reader.plug_in("ads1298")
+
+
+def with_whole_library(reader):
+    reader.plug_in("ads1298", library=True)
+
+
+def with_a_hand_model(reader):
+    recording("arm", EMG, ["rest", "open"], 4000)
+    reader.plug_in()
+    reader.command("midge train arm -o hand.midge")
+
+
+def with_models(reader):
+    model, x = table("train.csv", "test.csv", "emg.csv", "model.midge", "gestures.midge")
+    reader.names = {"model": model, "x": x}
+
+
+def converting(reader):
+    import torch
+
+    table("digits.midge", "gestures.onnx", "model.bin", "train.csv", "test.csv", header=False)
+    Path("keywords.tflite").write_bytes(tflite_graphs.case("conv_one_channel"))
+    reader.names = {"torch": torch, "net": torch.nn.Conv1d(3, 2, 5)}
+
+
+def learning(reader):
+    table("hand.midge", "data.csv")
+    reader.plug_in()
+
+
+def personalising(reader):
+    Path("people").mkdir()
+    for person in range(5):
+        recording(f"people/{person}", EMG, ["rest", "open"], 2000, person)
+    reader.plug_in("ads1298")
+
+
+def targets(reader):
+    Path("vww.tflite").write_bytes(tflite_graphs.case("conv_one_channel"))
+    table("kws.midge")
+    reader.plug_in()
+    reader.command("midge deploy kws.midge")
+
+
+def pump(reader):
+    recording("pump", VIBRATION, ["healthy", "bearing"], 140_000)
+    reader.plug_in("iis3dwb")
+    reader.command("midge train pump -o pump.midge")
+    reader.command("midge deploy pump.midge")
+    reader.on_board(
+        "from midge_device.monitor import Monitor; from sensor import sensor\n"
+        "with Monitor('pump.midge', sensor) as monitor: monitor.commission()"
+    )
+
+
+def detector(reader):
+    rule = {"decision": {"peaks": 0.4}}
+    Model((6, 6, 1), [Conv2D(2, 3, activation="sigmoid")], settings=rule).save("cells.midge")
+    reader.command("midge deploy cells.midge")
+
+
+def frozen(reader):
+    reader.plug_in(ulab=True, library=True)
+    reader.command("midge compile gestures.midge --format module -o frozen")
+    reader.command("mpremote cp frozen/gestures.py :")
+
+
+STAGES = {
+    "README.md": with_emg_sensor,
+    "docs/boards.md": with_a_hand_model,
+    "docs/c.md": with_models,
+    "docs/capture.md": with_whole_library,
+    "docs/converting.md": converting,
+    "docs/decisions.md": with_emg_sensor,
+    "docs/esp32.md": with_models,
+    "docs/getting-started.md": with_emg_sensor,
+    "docs/learning.md": learning,
+    "docs/personalising.md": personalising,
+    "docs/quantizing.md": with_models,
+    "docs/recording.md": with_emg_sensor,
+    "docs/targets.md": targets,
+    "docs/training.md": with_models,
+    "docs/wiring.md": with_whole_library,
+}
+LOAD_HAND = "import midge; model = midge.load('hand.midge'); x = [0] * 200\n"
+# By page and section: the code that the block takes for granted, and what to do before that.
+ON_BOARD = {
+    "README.md#": (LOAD_HAND, None),
+    "docs/c.md#the-model-file-in-firmware": ("", frozen),
+    "docs/capture.md#": ("class model: classify, reset = len, list\n", None),
+    "docs/capture.md#other-sources": (SIMULATED + STAND_INS, None),
+    "docs/capture.md#simulators": ("", None),
+    "docs/decisions.md#": ("drive = print\n", None),
+    "docs/decisions.md#the-rule": (LOAD_HAND, None),
+    "docs/decisions.md#the-decoder": ("", None),
+    "docs/decisions.md#the-monitor": (SIMULATED + "report = print\n", pump),
+    "docs/decisions.md#peaks": (
+        "import midge; model = midge.load('cells.midge'); picture = range(36)\n",
+        detector,
+    ),
+    "docs/getting-started.md#on-the-virtual-board": ("", None),
+    "docs/getting-started.md#from-a-sensor": ("", None),
+    "docs/learning.md#": ("", None),
+    "docs/personalising.md#": ("", None),
+    "docs/targets.md#soft-interrupts-wait-for-native-code": ("x, out = [0] * 32, None\n", None),
+    "docs/wiring.md#sensorpy": (
+        "from midge_device import simulator\n"
+        "from midge_device.simulator.ads1298 import SimulatedADS1298\n"
+        "simulator.install().attach(SimulatedADS1298(lambda n: [0] * 8), cs='X5', irq='X3')\n",
+        None,
+    ),
+}
+
+
+def is_runnable(example):
+    if example.language != "command":
+        return example.language == "python"
+    return not (NOT_RUN.match(example.text) or manual.is_synopsis(example.text))
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in manual.MANUAL if any(map(is_runnable, manual.examples(page)))]
+)
+def test_the_examples_run(page, tmp_path, monkeypatch, virtual_board, mpremote):
+    if "--target esp32`" in manual.text_of(page) and not shutil.which("qemu-xtensa"):
+        pytest.skip("needs qemu-xtensa")
+    monkeypatch.chdir(tmp_path)
+    reader = Reader(virtual_board, mpremote, monkeypatch)
+    if page in STAGES:
+        STAGES[page](reader)
+    for example in filter(is_runnable, manual.examples(page)):
+        place = f"{page}#{example.section}"
+        if example.language == "command":
+            reader.command(example.text)
+        elif place in ON_BOARD:
+            given, prepare = ON_BOARD[place]
+            if prepare:
+                prepare(reader)
+            print(reader.on_board(given + example.text))
+        else:
+            exec(compile(example.text, place, "exec"), reader.names)
+
+
+def block(page, language):
+    return next(each.text for each in manual.examples(page) if each.language == language)
+
+
+def test_the_c_example_builds(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table("gestures.midge")
+    assert main(["compile", "gestures.midge", "--format", "c", "-o", "."]) == 0
+    c_programs.build(tmp_path, block("docs/c.md", "c"), "gcc", "-c", "-Igestures/src")
+
+
+def test_the_graph_is_what_such_a_model_saves():
+    model = Model(3, [Dense(2, "softmax")], ["rest", "grip"], settings={"learning_rate": 0.01})
+    graph = dict(model_sections(model))[b"GRPH"]
+    assert json.loads(block("docs/file-format.md", "json")) == json.loads(graph)
