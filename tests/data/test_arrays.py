@@ -61,6 +61,13 @@ def test_unclear_names_are_listed(tmp_path):
     assert len(read(path, options=Options(inputs=["x_test"], label=["y_test"]))) == 4
 
 
+def test_no_imaginary_part_is_dropped(tmp_path):
+    for x, y in (X * 1j, Y), (X[..., None] * 1j, Y), (X, Y * 1j):
+        np.savez(tmp_path / "complex.npz", x=x, y=y)
+        with pytest.raises(MidgeError, match=r"is complex|complex\d"):
+            read(tmp_path / "complex.npz")
+
+
 def test_objects_and_nan_are_refused(tmp_path):
     np.savez(tmp_path / "objects.npz", x=X, y=WORDS.astype(object))
     with pytest.raises(MidgeError, match="Python objects"):

@@ -43,6 +43,16 @@ def test_pictures_agree_however_stored(tmp_path):
         read(tmp_path)
 
 
+def test_no_sample_is_skipped_for_its_format(tmp_path):
+    Image.fromarray(GREY).save(place(tmp_path, "cat/1.png"))
+    place(tmp_path, "cat/2.HEIC").write_bytes(b"")
+    with pytest.raises(MidgeError, match=r"2\.HEIC.*convert"):
+        read(tmp_path)
+    (tmp_path / "cats.zip").write_bytes(b"PK")
+    with pytest.raises(MidgeError, match="unpack"):
+        read(tmp_path / "cats.zip")
+
+
 def test_sounds_agree_at_any_depth_rate_and_channel_count(tmp_path):
     for depth in ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "ULAW"):
         soundfile.write(place(tmp_path, f"yes/{depth}.wav"), tone(16000), 16000, depth)

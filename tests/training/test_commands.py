@@ -156,6 +156,15 @@ def test_ctrl_c_writes_the_best_model_so_far(midge, monkeypatch):
     assert load("m.midge").settings["training"]["epochs"] == 2
 
 
+def test_ctrl_c_while_personalising_is_rehearsed_keeps_the_model(midge, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("midge_desktop.cli.personalising.choose", interrupt)
+    midge("train data.csv -o m.midge --epochs 2", status=130)
+    assert load("m.midge").labels
+
+
 def test_cross_validation_by_subject(midge):
     folds = midge("train data.csv --folds 4 --epochs 8 --json")["folds"]
     assert [len(fold["groups"]) for fold in folds] == [2] * 4

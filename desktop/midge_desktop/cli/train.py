@@ -124,7 +124,10 @@ def _train_and_save(
     best = history.best.number
     personal = None
     if history.stopped != "interrupted":
-        personal = personalising.choose_and_store(model, data, unseen, args, bool(front))
+        try:
+            personal = personalising.choose_and_store(model, data, unseen, args, bool(front))
+        except KeyboardInterrupt:  # the trained model is still worth saving
+            history.stopped = "interrupted"
     kind = formats.identify(args.output) if args.resume else None
     signals.store_rule(whole := signals.joined(front, model, training), args)
     common.tell(*formats.save(whole, args.output, kind))

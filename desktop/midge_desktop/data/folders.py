@@ -18,6 +18,8 @@ from midge_desktop.progress import progress_bar
 
 _PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 _SOUNDS = (".wav", ".flac")
+# Samples too, which must not be skipped as litter is.
+_UNREAD = (".aac", ".aif", ".aiff", ".avif", ".heic", ".heif", ".m4a", ".mp3", ".ogg", ".opus")
 MEDIA_SUFFIXES = _PICTURES + _SOUNDS
 
 
@@ -63,6 +65,11 @@ def _sample_files(root: Path) -> list[Path]:
         found += [Path(folder, name) for name in files if not name.startswith(".")]
     # Files beside the class folders are descriptions, and text beside media is annotation.
     found = sorted([path for path in found if path.parent != root] or found)
+    if unread := [path for path in found if path.suffix.lower() in _UNREAD]:
+        raise MidgeError(
+            f"{len(unread)} file(s) such as {unread[0]} are in a format that midge does not read: "
+            "convert them to PNG, JPEG, WAV or FLAC, or move them away"
+        )
     kinds = [
         paths
         for suffixes in (

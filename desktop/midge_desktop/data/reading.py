@@ -14,6 +14,8 @@ from midge_desktop.data.dataset import Dataset, Options, Request, Samples
 from midge_desktop.data.errors import naming
 from midge_desktop.recording import is_recording
 
+_PACKED = ".7z", ".bz2", ".gz", ".rar", ".tar", ".tgz", ".xz", ".zip"
+
 
 def _read_sheet(path: Path, request: Request) -> Samples:
     return table_samples(sheets.read_table(path, request.options), request)
@@ -24,6 +26,10 @@ def _refuse_recording(path: Path, request: Request) -> Samples:
         "a recording has no samples until a front end cuts it into windows: give it to `midge "
         "train`, which splits it by itself, or to midge_desktop.sensing.windows"
     )
+
+
+def _refuse_packed(path: Path, request: Request) -> Samples:
+    raise MidgeError("this is compressed: unpack it, and give the file or folder that it holds")
 
 
 # The first that accepts a path reads it. What none accepts is taken for a text table.
@@ -38,6 +44,7 @@ _READERS: list[tuple[Callable[[Path], object], Callable[[Path, Request], Samples
         lambda path: path.suffix.lower() == ".npy" or arrays.IDX_NAME.fullmatch(path.name),
         arrays.read_array,
     ),
+    (lambda path: path.suffix.lower() in _PACKED, _refuse_packed),
 ]
 
 

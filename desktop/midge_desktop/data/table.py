@@ -79,6 +79,10 @@ class Table:
     def values(self, column: int) -> Array:
         """The column as float64, with NaN for whatever is not a number."""
         cells = self._columns[column]
+        if cells.dtype.kind == "c":
+            raise MidgeError(
+                f"{self.describe(column)} is complex: save its real and imaginary parts apart"
+            )
         if pd.api.types.is_numeric_dtype(cells):
             return np.asarray(cells, np.float64)
         codes, distinct = pd.factorize(cells)

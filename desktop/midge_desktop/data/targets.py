@@ -21,6 +21,8 @@ def encode_targets(
     For a table, `names` are those of y's columns, and `rows` the numbers of its rows.
     """
     model, task = request.model, request.options.task or request.layout.get("task")
+    if y.dtype.kind not in "biufOSU":
+        raise MidgeError(f"labels must be text or real numbers, not {y.dtype}")
     if y.dtype.kind in "iuf" and not np.isfinite(y).all():
         raise MidgeError(f"the label of sample {np.argwhere(~np.isfinite(y))[0, 0] + 1} is missing")
     if model and not task:

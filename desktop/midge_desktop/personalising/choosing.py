@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from midge.discriminant import Discriminant
 from midge.halves import Halves, find_cut
 from midge.model import Model
 from midge.tuning import tune
+from midge_desktop.progress import progress_bar
 
 from .people import Array, People, Rehearsal
 from .preparing import head_of, source_tensor
@@ -27,7 +28,7 @@ _LDA = {"method": "lda", "shrinkage": 0.05, "blend": 0.3, "pull": 0.3, "temperat
 _LDA_GRID = {"shrinkage": (0.01, 0.05, 0.2), "blend": (0.0, 0.3, 0.6), "pull": (0.0, 0.2, 0.4)}
 _TEMPERATURES = (1.0, 2.0, 4.0, 8.0, 16.0)
 _GRADIENT = {"method": "gradient", "epochs": 3, "layers": 1, "rate": 0.02, "standardise": False}
-_GRADIENT_CHANGES = ({"layers": 3}, {"rate": 0.005}, {"standardise": True})  # each kept if better
+_GRADIENT_CHANGES: tuple[Settings, ...] = ({"layers": 3}, {"rate": 0.005}, {"standardise": True})  # each kept if better
 _MOST_TRIALS, _GRADIENT_SEARCH_TRIALS, _MOST_TESTED = 64, 6, 2048
 
 
@@ -181,7 +182,7 @@ def _best_lda(trials: list[_Trial], source: str) -> Settings:
 
     grid = (dict(zip(_LDA_GRID, values, strict=True)) for values in product(*_LDA_GRID.values()))
     candidates = [_LDA | point | {"source": source} for point in grid]
-    best = max(candidates, key=lambda settings: _accuracy(trials, settings))
+    best = max(progress_bar(candidates, f"trying LDA on {source}"), key=partial(_accuracy, trials))
     scored = [(trial.scores(best), trial.y) for trial in trials]
 
     def loss(temperature: float) -> float:
@@ -193,7 +194,7 @@ def _best_lda(trials: list[_Trial], source: str) -> Settings:
 
 def _best_gradient(trials: list[_Trial], model: Model) -> Settings:
     best, accuracy = _GRADIENT, _accuracy(trials, _GRADIENT)
-    for change in _GRADIENT_CHANGES:
+    for change in progress_bar(_GRADIENT_CHANGES, "trying gradient steps"):
         if (
             _is_possible(model, other := best | change)
             and (new := _accuracy(trials, other)) > accuracy
