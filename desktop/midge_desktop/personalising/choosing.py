@@ -28,7 +28,8 @@ _LDA = {"method": "lda", "shrinkage": 0.05, "blend": 0.3, "pull": 0.3, "temperat
 _LDA_GRID = {"shrinkage": (0.01, 0.05, 0.2), "blend": (0.0, 0.3, 0.6), "pull": (0.0, 0.2, 0.4)}
 _TEMPERATURES = (1.0, 2.0, 4.0, 8.0, 16.0)
 _GRADIENT = {"method": "gradient", "epochs": 3, "layers": 1, "rate": 0.02, "standardise": False}
-_GRADIENT_CHANGES: tuple[Settings, ...] = ({"layers": 3}, {"rate": 0.005}, {"standardise": True})  # each kept if better
+# Each is kept if it is better.
+_GRADIENT_CHANGES: tuple[Settings, ...] = ({"layers": 3}, {"rate": 0.005}, {"standardise": True})
 _MOST_TRIALS, _GRADIENT_SEARCH_TRIALS, _MOST_TESTED = 64, 6, 2048
 
 
