@@ -94,7 +94,7 @@ def _resampled(x: Array, maps: Array, outside: Literal["edge", "constant"]) -> A
     centres = (np.indices((height, width)).reshape(2, -1) + 0.5) / size - 0.5
     grid = np.r_[centres, np.ones((1, height * width))].astype(np.float32)
     # In pixels of the picture with a frame: one wide before it, and two after.
-    maps = maps * size + [0, 0, 1] * (size + 1) / 2
+    maps = maps * size + (size + 1) / 2 * np.array([0, 0, 1])
     places = (maps.astype(np.float32) @ grid).clip(0, (size + 1).astype(np.float32))
     corners = np.floor(places)
     down, across = (places - corners).transpose(1, 0, 2)
