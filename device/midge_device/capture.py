@@ -62,6 +62,17 @@ class Source:
     backlog = 0  # frames that it can hold itself, and may deliver all at once
     soft = False  # whether its handler waits for native code to return; known once started
     simulated = False
+    owner: "Capture | None" = None  # the last to start it
+
+    def check(self, needs: "dict[str, Any]") -> None:
+        """Refuse to serve a model that was trained with other settings."""
+        for name, wanted in needs.items():
+            found = getattr(self, name)
+            if found != wanted and not (name == "scale" and 0.999 < found / wanted < 1.001):
+                raise MidgeError(
+                    "the model needs a sensor with %s %r, not %r: change sensor.py, or train again"
+                    % (name, wanted, found)
+                )
 
     def start(self, capture: "Capture") -> None:
         """Begin to call `capture.put`, from a handler or from `poll`."""
@@ -120,6 +131,7 @@ class Capture:
         if self.source.channels != self._channels:
             raise MidgeError("the source's channels have changed: make a new Capture")
         self._empty()
+        self.source.owner = self
         self.source.start(self)
 
     def stop(self) -> None:

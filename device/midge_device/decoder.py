@@ -1,6 +1,5 @@
 """Live decisions from a sensor, such as a wearer's intent from EMG. See docs/decisions.md."""
 
-from array import array
 from time import ticks_diff, ticks_ms  # type: ignore[attr-defined]
 
 from machine import idle
@@ -20,12 +19,7 @@ class Decoder(Listener):
     def __init__(self, model: "Any", sensor: "Source", **changes: "Any") -> None:
         super().__init__(model, sensor, **changes)
         self._patience = 2000 * (self.capture.hop + sensor.backlog) // sensor.rate + 2  # ms
-        self._seen: "dict[int, tuple[int, int]]" = {}  # by class: windows, and their levels' sum
-        self._last = -1  # a class that comes again is measured afresh
         self._stalled = self.signal_ok = False
-        if kept := self._kept(".effort"):
-            for index, level in enumerate(array("i", kept)[: len(self.levels)]):
-                self.levels[index] = level
 
     def __exit__(self, *_: object) -> None:
         super().__exit__()
@@ -37,7 +31,7 @@ class Decoder(Listener):
         block, start, sound = self.block, ticks_ms(), False
         while capture.waiting() < capture.hop:
             if ticks_diff(ticks_ms(), start) > self._patience:
-                self._check_started()
+                self._keep_running()
                 self._stalled = True
                 break
             idle()
@@ -50,17 +44,3 @@ class Decoder(Listener):
         else:
             self.reset()
         return self.index
-
-    def observe(self, index: int) -> None:
-        """Note the effort of the window that the model has just seen, as one of this class."""
-        count, total = self._seen[index] if index == self._last else (0, 0)
-        level = self.effort[0] | self.effort[1] << 8
-        self._seen[index], self._last = (count + 1, total + level), index
-
-    def keep(self) -> None:
-        """From now on, and after a reset too, scale speeds to the efforts observed."""
-        for index, (count, total) in self._seen.items():
-            self.levels[index] = total // count
-        self._last = -1
-        if any(self.levels):
-            self._kept(".effort", bytes(self.levels))

@@ -18,20 +18,14 @@ class Listener(Decider):
     def __init__(self, model: "Any", sensor: "Source", **changes: "Any") -> None:
         super().__init__(midge.load(model) if isinstance(model, str) else model, **changes)
         shape = self.model.input_shape
-        for name, wanted in (self.sensor or {"channels": shape[-1]}).items():
-            found = getattr(sensor, name)
-            if found != wanted and not (name == "scale" and 0.999 < found / wanted < 1.001):
-                raise MidgeError(
-                    "the model needs a sensor with %s %r, not %r: change sensor.py, or train again"
-                    % (name, wanted, found)
-                )
+        sensor.check(self.sensor or {"channels": shape[-1]})
         self.capture = Capture(sensor, shape[0] if len(shape) == 2 else 1)
         self.block = self.capture.new_block()
         self._started = False
 
     def __enter__(self) -> "Any":
-        labels = self.model.labels or []  # personalising may have added one
-        self.labels[: len(labels)] = labels
+        if self._known is not self.model.labels:
+            self.refresh()
         self.capture.start()
         self.capture.interleave(self.model)
         self.restart()
@@ -42,21 +36,9 @@ class Listener(Decider):
         self.capture.stop()
         self._started = False
 
-    def _check_started(self) -> None:
+    def _keep_running(self) -> None:
+        """A session that has used the sensor meanwhile has also stopped it."""
         if not self._started:
             raise MidgeError("the sensor is not running: do this inside a `with` block")
-
-    def _kept(self, suffix: str, content: "Any" = None) -> "Any":
-        """Read or write a small file beside the model's. A power cut leaves the old or the new."""
-        from midge import overlay
-
-        model, key = self.model, self.rule.get("key", 0)
-        path = (getattr(model, "_source", None) or model.origin or (None,))[0]
-        if content:
-            if not isinstance(path, str):
-                raise MidgeError("this model has no file to save beside: load it by its path")
-            overlay.save(path + suffix, key, {0: content})
-        elif isinstance(path, str):
-            content = overlay.load(path + suffix, key).get(0)
-        midge._forget_loaders()
-        return content
+        if self.capture.source.owner is not self.capture:
+            self.__enter__()

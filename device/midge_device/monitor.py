@@ -2,6 +2,7 @@
 
 from array import array
 
+import midge
 from midge import MidgeError
 from midge.decisions import memory_of, settings_of
 from midge_device.listener import Listener
@@ -25,7 +26,7 @@ class Monitor(Listener):
         self.commissioned = not self._memory
         if self._memory:
             self._middle = 2 + len(self._memory) // 2
-            if baseline := self._kept(".baseline"):
+            if baseline := self._kept():
                 self._install(baseline)
 
     @property
@@ -53,7 +54,7 @@ class Monitor(Listener):
             for index, value in enumerate(array("f", bytes(self._memory[self._middle :]))):
                 mean[index] += value / snapshots
         for _ in range(2):  # both slots, so that either can stand in for the other
-            self._kept(".baseline", bytes(mean))
+            self._kept(bytes(mean))
         self._install(bytes(mean))
         self.reset()
 
@@ -65,6 +66,23 @@ class Monitor(Listener):
         count = len(values) // 2
         return [values[count + index] - values[index] for index in range(count)]
 
+    def _kept(self, baseline: "Any" = None) -> "Any":
+        """Read or write the baseline's file. A power cut leaves the old one or the new."""
+        model, key = self.model, self.rule.get("key", 0)
+        path = (model.origin or (None,))[0] if hasattr(model, "layers") else model._source[0]
+        if baseline:
+            from midge.committing import commit
+
+            if not isinstance(path, str):
+                raise MidgeError("this model has no file to save beside: load it by its path")
+            commit(path + ".baseline", key, {0: baseline})
+        elif isinstance(path, str):
+            from midge import overlay
+
+            baseline = overlay.load(path + ".baseline", key).get(0)
+        midge._forget_loaders()
+        return baseline
+
     def _install(self, baseline: "Any") -> None:
         if len(baseline) != self._middle - 4:
             raise MidgeError("the baseline is another model's: put that model back")
@@ -74,7 +92,7 @@ class Monitor(Listener):
 
     def _snapshot(self) -> None:
         """Run the model over one window without a gap."""
-        self._check_started()
+        self._keep_running()
         model, capture, block = self.model, self.capture, self.block
         model.reset()
         filled = spoiled = 0

@@ -17,39 +17,21 @@ class MidgeError(ValueError):
     """Something that the user can put right. The message names the cause and the remedy."""
 
 
+def const(value: "Any") -> "Any":
+    """MicroPython's compiler folds `_NAME = const(...)`, so that a board never keeps the name."""
+    return value
+
+
 def load(source: "Any") -> "Any":
     """Open a model from a path, or in place from a buffer, with what it has learned."""
-    if not _ON_BOARD:
-        return _load(source)
-    # Small things that last would lie scattered among the garbage of loading, and leave no large
-    # hole in the heap. Frequent collections keep them together.
-    gc: Any = __import__("gc")
-    threshold = gc.threshold()
-    gc.threshold(gc.mem_free() // 32)
-    try:
-        return _load(source)
-    finally:
-        gc.threshold(threshold)
+    from midge.opening import load, packed
 
-
-def _load(source: "Any") -> "Any":
-    from midge.container import Container
-
-    with Container(source) as file:
-        if file.find(b"EXEC") < 0 or not _ON_BOARD:
-            from midge.model_file import read_model
-
-            return read_model(file)
-        from midge.loader import load_compiled
-
-        model = load_compiled(file)
-    _forget_loaders()
-    return model
+    return packed(load, source)
 
 
 def _forget_loaders() -> None:
-    """What only loading needs can go: the next collection gives its RAM back."""
-    for name in ("container", "loader", "overlay"):
+    """What only loading and saving need can go: the next collection gives its RAM back."""
+    for name in ("opening", "container", "loader", "overlay", "committing") if _ON_BOARD else ():
         sys.modules.pop("midge." + name, None)
         globals().pop(name, None)
 

@@ -14,19 +14,19 @@ if TYPE_CHECKING:
 class CompiledModel:
     """Made by `midge.load`. Given buffers, its methods allocate nothing unless they return one."""
 
+    # The loader sets these, so that the code for it need not stay.
+    _call: "Any"  # (arena, routine, x, y) -> int
+    _arena: bytearray
+    _blocks: "list[Any]"  # native code holds only their addresses
+    _routines: "list[str]"  # predict, classify and reset are 0, 1 and 2
+    _types: str  # the typecodes of the input and the output
+    _outputs: int
     _source: "Any"  # the path or buffer that it came from, and its native module's checksum
-
-    def __init__(self, call: "Any", arena: bytearray, blocks: "list[Any]", about: "Any") -> None:
-        self._call = call  # (arena, routine, x, y) -> int
-        self._arena = arena
-        self._blocks = blocks  # native code holds only their addresses
-        self._routines = about["routines"]  # predict, classify and reset are 0, 1 and 2
-        self._types = about["types"]  # the typecodes of the input and the output
-        self._outputs = about["outputs"]
-        self.input_shape = tuple(about["input_shape"])
-        self.output_shape = tuple(about["output_shape"])
-        self.labels = about["labels"]
-        self.warm_up, self.period = about["timing"]
+    input_shape: "tuple[int, ...]"
+    output_shape: "tuple[int, ...]"
+    labels: "list[str] | None"
+    warm_up: int
+    period: int
 
     def predict(self, x: "Any", out: "Any" = None) -> "Any":
         """The scores of one sample or time step, in `out` or else in a fresh array."""

@@ -4,22 +4,23 @@ docs/file-format.md specifies the bytes. Sections are read and checked one at a 
 board never needs the whole file in RAM.
 """
 
+import json
 import struct
 from binascii import crc32
 
-from midge import MidgeError
+from midge import MidgeError, const
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-_MAGIC = b"MIDG"
-_VERSION = 1
-_HEADER = "<4sHHII"  # magic, version, section count, file size, CRC-32 of the table
-_ENTRY = "<4sIII"  # tag, offset, size, CRC-32 of the section and its padding
-_RECORD_BYTES = 16  # of a header or an entry
-_ALIGNMENT = 8
+_MAGIC = const(b"MIDG")
+_VERSION = const(1)
+_HEADER = const("<4sHHII")  # magic, version, section count, file size, CRC-32 of the table
+_ENTRY = const("<4sIII")  # tag, offset, size, CRC-32 of the section and its padding
+_RECORD_BYTES = const(16)  # of a header or an entry
+_ALIGNMENT = const(8)
 
 
 class Container:
@@ -90,21 +91,30 @@ class Container:
             raise self.damaged("wrong checksum")
         return data
 
-    def check(self, index: int) -> None:
-        """Verify a section a piece at a time, where there may be no room for all of it."""
-        _, offset, size, checksum = self.entry(index)
-        end, piece, found = offset + size + -size % _ALIGNMENT, bytearray(256), 0
-        for start in range(offset, end, len(piece)):
-            found = crc32(self._bytes(start, min(len(piece), end - start), piece), found)
-        if found != checksum:
-            raise self.damaged("wrong checksum")
+    def json(self, tag: bytes, model: "Any" = None) -> "Any":
+        """The content of the first section with this tag, which must be a compiled `model`'s."""
+        content = json.loads(bytes(self.read(self.find(tag))))
+        if model and content["checksum"] != model._source[1]:
+            raise MidgeError("%s has changed: load it again" % self.path)
+        return content
+
+    def check(self) -> None:
+        """Verify every section a piece at a time, as there may be no room for all of one."""
+        data = bytearray(256)
+        for index in range(self.count):
+            _, offset, size, checksum = self.entry(index)
+            end, found = offset + size + -size % _ALIGNMENT, 0
+            for start in range(offset, end, len(data)):
+                found = crc32(self._bytes(start, min(len(data), end - start), data), found)
+            if found != checksum:
+                raise self.damaged("wrong checksum")
 
     def damaged(self, cause: str) -> MidgeError:
         """The error to raise for content that makes no sense."""
         return MidgeError("%s is damaged (%s): copy it again" % (self.path or "the model", cause))
 
     def _read_table(self) -> None:
-        name = self.path or "the buffer"
+        name = self.path or "the model"
         if self._size < _RECORD_BYTES or bytes(self._bytes(0, 4)) != _MAGIC:
             raise MidgeError("%s is not a .midge file: make one with `midge convert`" % name)
         header = struct.unpack(_HEADER, self._bytes(0, _RECORD_BYTES))
@@ -131,7 +141,7 @@ class Container:
         return data
 
 
-def write(stream: "Any", sections: "Sequence[tuple[bytes, Any]]") -> int:
+def write(file: "Any", sections: "Sequence[tuple[bytes, Any]]") -> int:
     """Write (tag, bytes) pairs as a container, and return its fingerprint."""
     table = bytearray()
     offset = _RECORD_BYTES * (1 + len(sections))
@@ -140,18 +150,18 @@ def write(stream: "Any", sections: "Sequence[tuple[bytes, Any]]") -> int:
         table += struct.pack(_ENTRY, tag, offset, len(data), crc32(padding, crc32(data)))
         offset += len(data) + len(padding)
     header = struct.pack(_HEADER, _MAGIC, _VERSION, len(sections), offset, crc32(table))
-    written = stream.write(header + table)
+    written = file.write(header + table)
     for _, data in sections:
-        written += stream.write(data) + stream.write(bytes(-len(data) % _ALIGNMENT))
+        written += file.write(data) + file.write(bytes(-len(data) % _ALIGNMENT))
     if written != offset:  # a full FAT disk just takes fewer bytes
         raise OSError("the disk is full")
     return _fingerprint(table)
 
 
-def _fingerprint(table: "Any") -> int:
-    """Identifies a model by its graph and tensors, whether or not it has been compiled."""
+def _fingerprint(data: "Any") -> int:
+    """From a table of sections: identifies a model by its graph and tensors, compiled or not."""
     result = 0
-    for start in range(0, len(table), _RECORD_BYTES):
-        if bytes(table[start : start + 4]) in (b"GRPH", b"TENS"):
-            result = crc32(table[start + 8 : start + _RECORD_BYTES], result)  # size and checksum
+    for start in range(0, len(data), _RECORD_BYTES):
+        if bytes(data[start : start + 4]) in (b"GRPH", b"TENS"):
+            result = crc32(data[start + 8 : start + _RECORD_BYTES], result)  # size and checksum
     return result

@@ -4,11 +4,10 @@ A board allocates each float that it reads, so no float is read here. Under vipe
 a float's bits, and floats from 0 up are in the same order as their bits.
 """
 
-import json
 from array import array
 
 import midge
-from midge import MidgeError
+from midge import MidgeError, const
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,18 +17,18 @@ if TYPE_CHECKING or not midge._ON_BOARD:
     from midge.no_viper import micropython, ptr8, ptr32
 
 # Words of the rule's state. None is ever negative, because viper loads are unsigned.
-_OUTPUTS = 0
-_FIRST = 1  # the class of output 0
-_DOUBT = 2  # the class when no output is high enough
-_REST = 3
-_DEBOUNCE = 4
-_HOLD_OFF = 5
-_TALLY = 6  # where each class's number of votes starts
-_LEVELS = 7  # where each class's usual effort starts
-_SPEED = 8
-_STREAK = 9
-_HELD = 10
-_VOTES = 11  # the newest first; then the tally, and the levels
+_OUTPUTS = const(0)
+_FIRST = const(1)  # the class of output 0
+_DOUBT = const(2)  # the class when no output is high enough
+_REST = const(3)
+_DEBOUNCE = const(4)
+_HOLD_OFF = const(5)
+_TALLY = const(6)  # where each class's number of votes starts
+_LEVELS = const(7)  # where each class's usual effort starts
+_SPEED = const(8)
+_STREAK = const(9)
+_HELD = const(10)
+_VOTES = const(11)  # the newest first; then the tally, and the levels
 
 
 class Decider:
@@ -40,14 +39,20 @@ class Decider:
     """
 
     def __init__(self, model: "Any", **changes: "Any") -> None:
-        settings = settings_of(model)
+        self.model, self._changes = model, changes
+        self.scores = array("f", range(model.output_shape[0]))
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Take up the model's labels and levels, which a session changes, and `reset`."""
+        model, changes, settings = self.model, self._changes, settings_of(self.model)
         rule: "Any" = {"rest": "rest", "confidence": 0, "vote": 1, "debounce": 1, "hold_off": 0}
         for name in changes:
             if name not in rule:
                 raise MidgeError("a rule has no %s: use %s" % (name, ", ".join(rule)))
         rule.update(settings.get("decision", {}))
         rule.update(changes)
-        self.model, self.rule, self.sensor = model, rule, settings.get("sensor")
+        self.rule, self.sensor = rule, settings.get("sensor")
         count = model.output_shape[0]
         labels = model.labels or [str(index) for index in range(max(count, 2))]
         if len(model.output_shape) > 1 or len(labels) < 2 or not settings.get("probabilities"):
@@ -59,7 +64,6 @@ class Decider:
         if count == 1:  # the probability of class 1
             first, doubt, confidence = 1, 0, confidence or 0.5
             confidence = 1 - confidence if rest == 1 else confidence
-        self.scores = array("f", range(count))
         self._limits = array("f", (confidence, 2))
         tally = _VOTES + _checked(rule, "vote", 1)
         end = tally + len(self.labels)
@@ -71,6 +75,7 @@ class Decider:
         for index, level in enumerate(rule.get("levels", ())[: len(self.labels)]):
             self.levels[index] = level if len(self.effort) > 2 else 0
         self._restarts, self._due = rule.get("snapshots"), 0
+        self._known = model.labels  # a session always puts another list there
         self.reset()
 
     def step(self, x: "Any") -> bool:
@@ -119,11 +124,21 @@ def settings_of(model: "Any") -> "Any":
     from midge.container import Container
 
     with Container(model._source[0]) as file:
-        settings = json.loads(bytes(file.read(file.find(b"RULE"))))
+        settings = file.json(b"RULE", model)
+    if file.path and "learn" in model._routines and "Effort" in settings["memory"]:
+        from midge import overlay
+
+        notes = overlay.notes(overlay.load(file.path, file.fingerprint, low=overlay.NOTES))
+        take_levels(settings, notes)
     midge._forget_loaders()
-    if settings["checksum"] != model._source[1]:
-        raise MidgeError("the model's file has changed: load it again")
     return settings
+
+
+def take_levels(settings: "Any", notes: "Any") -> None:
+    """Put the levels that a session has measured in place of the factory's."""
+    if levels := notes.get("levels"):
+        usual = settings["decision"].get("levels", []) + [0] * len(levels)
+        settings["decision"]["levels"] = [own or other for own, other in zip(levels, usual)]
 
 
 def memory_of(model: "Any", settings: "Any", name: str) -> "Any":

@@ -6,15 +6,15 @@ MicroPython imports machine code only from a file, so for a moment this is a fil
 import sys
 from io import BytesIO
 
-from midge import MidgeError
+from midge import MidgeError, const
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_MOUNT_POINT = "/.midge"
+_MOUNT_POINT = const("/.midge")
 _REGULAR_FILE = 0x8000
-_NO_SUCH_FILE = 2
+_NO_SUCH_FILE = const(2)
 
 
 class _OneFile:

@@ -6,6 +6,7 @@ features can be classified and learned from in any order.
 
 from midge import MidgeError, graph, samples
 from midge.arrays import backend, size_of
+from midge.container import Container
 from midge.model import Model
 
 TYPE_CHECKING = False
@@ -45,13 +46,14 @@ def find_cut(
 
 
 class Halves:
-    """What a session needs of a model. `midge_device.personal` has the same for compiled ones."""
+    """What a session needs of a model. `midge.compiled_halves` has the same for compiled ones."""
 
     def __init__(self, model: Model) -> None:
         self.model, layers = model, model.layers
         about = self.about = dict(model.settings.get("personal", {}))
         learning = [layer.index for layer in layers if layer.learns]
-        places = model.origin[2] if model.origin else {}
+        path, fingerprint, places = model.origin or (None, 0, {})
+        self.origin = path, fingerprint
         self.places = {
             (index, name): places.get((index, name))
             for index in learning
@@ -61,6 +63,8 @@ class Halves:
         cut = self._cut = find_cut(layers, learning, about)
         shape = layers[cut].input_shape
         about.update(features=size_of(shape), first=learning[0], head=learning[-1])
+        about["trunk"] = [layer.index for layer in layers[:cut] if layer.learns]
+        about["decides"] = "decision" in model.settings
         copies = [layer.clone(inputs=[n - cut for n in layer.inputs]) for layer in layers[cut:]]
         self.tail = Model(shape, copies, seed=model.seed)
         for copy, layer in zip(self.tail.layers, layers[cut:]):
@@ -108,3 +112,21 @@ class Halves:
     def write(self, key: "tuple[int, str]", data: "Any") -> None:
         weights = self.model.layers[key[0]].weights
         weights[key[1]] = backend.decode(bytearray(data), "float32", weights[key[1]].shape)
+
+    def load(self, key: "tuple[int, str]", file: Container, section: int) -> None:
+        """Take a tensor from a file."""
+        self.write(key, file.read(section))
+
+    def adopt(self, notes: "dict[str, Any]") -> None:
+        """Give the model the labels and speed levels in a session's notes, or the factory's."""
+        model = self.model
+        with Container(self.origin[0]) as file:
+            factory = file.json(b"GRPH")
+        if self.about["decides"]:
+            from midge.decisions import take_levels
+
+            rule, settings = model.settings["decision"], factory["settings"]
+            take_levels(settings, notes)
+            if "levels" in rule or "levels" in notes:
+                rule["levels"] = settings["decision"].get("levels", [])
+        model.labels = notes.get("labels", factory.get("labels"))

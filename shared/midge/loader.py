@@ -1,12 +1,11 @@
 """Loading a compiled model: its native module, its weights and its arena. MicroPython only."""
 
 import gc
-import json
 import sys
 from array import array
 from binascii import crc32
 
-from midge import MidgeError
+from midge import MidgeError, const
 from midge.compiled import CompiledModel
 
 TYPE_CHECKING = False
@@ -21,12 +20,12 @@ INTERFACE = 1
 BIND = -1  # call(arena, BIND, block number, buffer)
 CLOSE = -3  # call(None, CLOSE, *held) gives a closure of `call`
 # These architectures, the Cortex-M ones, run the code of those before them.
-_ARMV6M = 4
-_ARMV7EMDP = 8
+_ARMV6M = const(4)
+_ARMV7EMDP = const(8)
 
 
 def load_compiled(file: "Container") -> CompiledModel:
-    about = json.loads(bytes(file.read(file.find(b"EXEC"))))
+    about = file.json(b"EXEC")
     name = file.path or "the model"
     if about["interface"] != INTERFACE:
         raise MidgeError("%s was compiled by another version of midge: deploy it again" % name)
@@ -69,11 +68,14 @@ def _model(file: "Container", call: "Any", arena: bytearray, about: "Any") -> Co
 
         streaming.share_room(file, blocks, sections, kept)
         _bind(file, call, arena, blocks, sections)
-    if "learning" in about:
-        model = _trainable(file, call, arena, blocks, about)
-    else:
-        model = CompiledModel(call, arena, blocks, about)
+    model = _trainable(file, arena, blocks, about) if "learning" in about else CompiledModel()
+    model._call, model._arena, model._blocks = call, arena, blocks
+    model._routines, model._types = about["routines"], about["types"]
+    model._outputs, model.labels = about["outputs"], about["labels"]
     model._source = file.source, about["checksum"]
+    model.input_shape = tuple(about["input_shape"])
+    model.output_shape = tuple(about["output_shape"])
+    model.warm_up, model.period = about["timing"]
     # These skip the methods, and their thousand instructions, when the arguments are right.
     model.predict = call(None, CLOSE, arena, model.predict)  # type: ignore[method-assign]
     model.classify = call(None, CLOSE, 0, model.classify, arena)  # type: ignore[method-assign]
@@ -99,26 +101,22 @@ def _bind(
 
 
 def _trainable(
-    file: "Container", call: "Any", arena: bytearray, blocks: "list[Any]", about: "Any"
+    file: "Container", arena: bytearray, blocks: "list[Any]", about: "Any"
 ) -> CompiledModel:
-    """The model, with what it has learned in place of the factory's weights."""
+    """Puts what the model has learned in place of the factory's weights and labels."""
     from midge import overlay
     from midge.trainable import TrainableModel
 
-    model = TrainableModel(call, arena, blocks, about)
-    learning = about["learning"]
-    start = learning["start"]
+    model, start = TrainableModel(), about["learning"]["start"]
     model._registers = memoryview(arena)[start : start + 8]
-    if model._outputs == 1:
+    if about["outputs"] == 1:
         model._number = array("f", (0,))
-    model.learning_rate = learning["learning_rate"]
-    sizes = [[(n, file.entry(n)[2]) for n in sections] for sections in about["blocks"]]
-    layout = file.path, file.fingerprint, learning["tensors"], sizes, learning["features"]
-    model._table = json.dumps(layout, separators=(",", ":"))
+    model.learning_rate = about["learning"]["learning_rate"]
     if file.path:
-        tensors, (_, _, places) = overlay.views(model)
+        tensors, places = overlay.tensors(file, about, blocks)
         into = {places[key]: tensors[key] for key in places}
-        model.labels = overlay.labels(overlay.load(file.path, file.fingerprint, into), model.labels)
+        learned = overlay.load(file.path, file.fingerprint, into)
+        about["labels"] = overlay.notes(learned).get("labels", about["labels"])
     return model
 
 

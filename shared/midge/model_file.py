@@ -137,9 +137,13 @@ class _Reader:
         self.learned = overlay.load(file.path, file.fingerprint) if file.path else {}
 
     def model(self, description: "Any") -> Model:
-        entries, labels = description["layers"], description.get("labels")
-        labels = overlay.labels(self.learned, labels)
-        settings = description.get("settings", {})
+        entries, settings = description["layers"], description.get("settings", {})
+        notes = overlay.notes(self.learned)
+        labels = notes.get("labels", description.get("labels"))
+        if "levels" in notes:
+            from midge.decisions import take_levels
+
+            take_levels(settings, notes)
         checks.whole("the number of layers", len(entries), 1, checks.MAX_LAYERS)
         if not isinstance(settings, dict) or not all(isinstance(n, str) for n in labels or ()):
             raise TypeError

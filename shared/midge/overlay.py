@@ -2,15 +2,15 @@
 
 There are two slots, MODEL.a and MODEL.b. A save overwrites the one that is not in use, so a
 power cut leaves the other whole. A slot is a container: b"OVER", then one b"TENS" for each
-section of the model that it replaces, and for the labels and each class's examples.
+section of the model that it replaces, and for a session's notes and each class's examples.
+`midge.committing` writes them.
 """
 
 import json
-import os
 import struct
 
-from midge import MidgeError
-from midge.container import Container, write
+from midge import MidgeError, const
+from midge.container import Container
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,13 +20,18 @@ if TYPE_CHECKING:
 
 SLOTS = (".a", ".b")
 # Numbers that no section of a model can have.
-LABELS = 0x10000  # a JSON list
-EXAMPLES = 0x10001  # plus the class, plus 0x10000 times the index of the first layer that learns
-_END = 1 << 29
+NOTES = 0x10000  # a JSON object
+EXAMPLES = 0x10001  # plus the class
+_END = const(1 << 29)
+_INDEX = const("<%dI")  # of b"OVER"
+_HEADER = const("<4sHHI")  # of a container: magic, version, section count, file size
+_PLACE = const("<4xII")  # in an entry of its table: offset and size
 
 
-def load(path: str, fingerprint: int, into: "dict[int, Any] | None" = None) -> "dict[int, Any]":
-    """The newest overlay of the model at `path`, by section number.
+def load(
+    path: str, fingerprint: int, into: "dict[int, Any] | None" = None, low: int = 0
+) -> "dict[int, Any]":
+    """The newest overlay of the model at `path`, by section number from `low` on, less examples.
 
     Given `into`, the buffers of the sections that a compiled model can change, it fills those.
     """
@@ -39,92 +44,27 @@ def load(path: str, fingerprint: int, into: "dict[int, Any] | None" = None) -> "
         return {}
     _, owner, numbers, slot = whole[-1]
     problem = "was learned by another model: put that model back" * (owner != fingerprint)
-    if into is not None and any(n < LABELS and n not in into for n in numbers):
+    if into is not None and any(n < NOTES and n not in into for n in numbers):
         problem = problem or "is for layers that are now frozen: deploy with more --learn-layers"
     if problem:
         raise MidgeError("%s %s, or delete %s.a and .b" % (slot, problem, path))
-    return read(whole[-1], 0, EXAMPLES, into or {})
+    return read(whole[-1], low, EXAMPLES, into or {})
 
 
-def labels(learned: "dict[int, Any]", factory: "Any") -> "Any":
-    """The labels that go with what `load` returned."""
-    return json.loads(bytes(learned[LABELS])) if LABELS in learned else factory
+def notes(sections: "dict[int, Any]") -> "Any":
+    """A session's "labels", "levels" and "stamp", if any are among what `load` returned."""
+    return json.loads(bytes(sections[NOTES])) if NOTES in sections else {}
 
 
-def save(path: str, fingerprint: int, sections: "dict[int, Any]", keep: bool = True) -> None:
-    """Write and verify a new overlay. `keep` carries the last one's labels and examples over."""
-    whole, damaged = survey(path)
-    generation, slot, parts = 1, path + SLOTS[0], _Parts(sections)
-    if whole:
-        last = whole[-1]
-        generation, slot = last[0] + 1, path + SLOTS[last[3] == slot]
-        if keep and last[1] == fingerprint:
-            parts.last = last
-            parts.numbers += [n for n in last[2] if n >= LABELS and n not in sections]
-    parts.index = struct.pack("<%dI" % (1 + len(parts)), generation, fingerprint, *parts.numbers)
-    written = False
-    try:
-        with open(slot, "wb") as stream:
-            write(stream, parts)  # type: ignore[arg-type]
-        _sync()
-        with Container(slot) as file:
-            _check(file)
-        written = True
-    except (OSError, MidgeError) as error:
-        raise MidgeError("cannot save %s (%s): check the free space" % (slot, error))
-    finally:
-        for unwanted in damaged if written else [slot]:
-            if unwanted != slot or not written:
-                discard(unwanted)
-
-
-class _Parts:
-    """A slot's sections. Those from the `last` slot are read one at a time, to spare the heap."""
-
-    index: bytes
-    last: "Slot"
-
-    def __init__(self, sections: "dict[int, Any]") -> None:
-        self.sections, self.numbers = sections, sorted(sections)
-
-    def __len__(self) -> int:
-        return 1 + len(self.numbers)
-
-    def __iter__(self) -> "Any":
-        yield b"OVER", self.index
-        for n in self.numbers:
-            yield (
-                b"TENS",
-                (self.sections if n in self.sections else read(self.last, n, n + 1, {}))[n],
-            )
-
-
-def discard(slot: str) -> None:
-    try:
-        os.remove(slot)
-        _sync()
-    except OSError:
-        pass
-
-
-def views(model: "Any") -> "Any":
-    """A `TrainableModel`'s `tensors` and `origin`."""
-    path, fingerprint, names, sizes, _ = json.loads(model._table)
-    tensors, places = {}, {}
-    for block, keys, sections in zip(model._blocks, names, sizes):
+def tensors(file: Container, about: "Any", blocks: "list[Any]") -> "Any":
+    """Of what a compiled model can learn, by (layer index, name): the bytes, and the sections."""
+    views, places = {}, {}
+    for block, keys, sections in zip(blocks, about["learning"]["tensors"], about["blocks"]):
         start = 0
-        for key, (section, size) in zip(map(tuple, keys), sections):
-            tensors[key], places[key] = memoryview(block)[start : start + size], section
-            start += size
-    return tensors, (path, fingerprint, places)
-
-
-def save_tensors(model: "Any") -> None:
-    """Save what a compiled model can change."""
-    tensors, (path, fingerprint, places) = views(model)
-    if not path:
-        raise MidgeError("this model has no file to save beside: load it by its path")
-    save(path, fingerprint, {places[key]: tensors[key] for key in places})
+        for key, section in zip(map(tuple, keys), sections):
+            end = start + file.entry(section)[2]
+            views[key], places[key], start = memoryview(block)[start:end], section, end
+    return views, places
 
 
 def survey(path: str) -> "tuple[list[Slot], list[str]]":
@@ -137,8 +77,8 @@ def survey(path: str) -> "tuple[list[Slot], list[str]]":
                 continue
             with Container(slot) as file:
                 index = file.read(file.find(b"OVER"))
-                generation, owner, *numbers = struct.unpack("<%dI" % (len(index) // 4), index)
-                _check(file)
+                generation, owner, *numbers = struct.unpack(_INDEX % (len(index) // 4), index)
+                file.check()
             whole.append((generation, owner, numbers, slot))
         except (OSError, MidgeError) as error:
             if error.args[0] != 2:  # ENOENT
@@ -153,27 +93,16 @@ def read(slot: "Slot", low: int, high: int, into: "dict[int, Any]") -> "dict[int
         return {n: file.read(i + 1, into.get(n)) for i, n in enumerate(slot[2]) if low <= n < high}
 
 
-def _is_unfinished(slot: str) -> bool:
+def _is_unfinished(path: str) -> bool:
     """Whether its save was cut short. FAT and littlefs then leave an empty file.
 
     Elsewhere it is shorter than its header says, and than the last entry of its table does.
     """
-    with open(slot, "rb") as stream:
+    with open(path, "rb") as stream:
         header, size = stream.read(16), stream.seek(0, 2)
         if size < 16:
             return True
-        magic, _, count, declared = struct.unpack_from("<4sHHI", header)
+        magic, _, count, declared = struct.unpack_from(_HEADER, header)
         stream.seek(min(16 * count, size))
-        end = sum(struct.unpack_from("<4xII", stream.read(12) + b"\xff" * 12))
+        end = sum(struct.unpack_from(_PLACE, stream.read(12) + b"\xff" * 12))
     return bool(magic == b"MIDG" and size < min(declared, end + -end % 8))
-
-
-def _check(file: Container) -> None:
-    for section in range(file.count):
-        file.check(section)
-
-
-def _sync() -> None:
-    """An STM32 keeps a sector in RAM until then."""
-    if hasattr(os, "sync"):
-        os.sync()

@@ -7,7 +7,7 @@ a whole number of 1/32768ths, and the rest is integer arithmetic, the same every
 from array import array
 
 import midge
-from midge import MidgeError
+from midge import MidgeError, const
 from midge.decisions import settings_of
 
 TYPE_CHECKING = False
@@ -22,12 +22,12 @@ ONE = 32768  # a score of 1
 CELL = 256  # the width of a cell
 
 # Words of the state. A row of `found` follows for each peak.
-_HEIGHT = 0
-_WIDTH = 1
-_CLASSES = 2
-_THRESHOLD = 3
-_ROOM = 4  # the end of the rows
-_ROWS = 5
+_HEIGHT = const(0)
+_WIDTH = const(1)
+_CLASSES = const(2)
+_THRESHOLD = const(3)
+_ROOM = const(4)  # the end of the rows
+_ROWS = const(5)
 
 
 class Peaks:

@@ -7,7 +7,7 @@ suits features of like sizes, such as those of a Normalization or a hidden layer
 import math
 from array import array
 
-from midge import MidgeError
+from midge import MidgeError, const
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,10 +15,15 @@ if TYPE_CHECKING:
     from typing import Any
 
 FEWEST = 12  # examples of a class, to have some to hold back
-_MOST = 50
-_BYTES = 16 * 1024  # of all classes together
+_MOST = const(50)
+_BYTES = const(16 * 1024)  # of all classes together
 _LOG_STEP = 0.21  # between scales: a byte of them reaches from 1e-9 to 1e9
 UNUSED = -1e9  # the bias of an output that has no class yet
+
+
+def capacity(features: int, classes: int) -> int:
+    """Examples of a class: even, so that thinning keeps the spacing, and FEWEST after it."""
+    return int(max(min(_BYTES // ((1 + features) * classes), _MOST) & ~1, 2 * FEWEST))
 
 
 class Replay:
@@ -26,8 +31,7 @@ class Replay:
         self.takes: "list[Any]" = [b""] * classes
         self.row = array("f", range(features))
         self._size = 1 + features
-        # Even, so that thinning keeps the spacing, and at least FEWEST after it.
-        self._capacity = max(min(_BYTES // (self._size * classes), _MOST) & ~1, 2 * FEWEST)
+        self._capacity = capacity(features, classes)
         # All at once, since later the heap is in pieces. A take is the start of its class's room.
         self.rooms = [memoryview(bytearray(self._capacity * self._size)) for _ in self.takes]
 

@@ -1,9 +1,11 @@
 """Writing a model, or only what it has learned, whole or not at all."""
 
 import os
+from binascii import crc32
 
 from midge import MidgeError, container, overlay
 from midge.arrays import backend
+from midge.committing import commit
 from midge.model_file import check_saveable, model_sections
 
 TYPE_CHECKING = False
@@ -47,11 +49,13 @@ def save_learned(model: "Model") -> None:
                 raise MidgeError("%s has changed since it was loaded: save to a new path" % path)
             for (index, name), section in places.items():
                 data = backend.encode(model.layers[index].weights[name])
-                if file.entry(section)[2] != len(data):
+                _, _, size, checksum = file.entry(section)
+                if size != len(data):
                     raise MidgeError("the model no longer fits %s: save to a new path" % path)
-                if file.read(section) != data:
+                # By checksum, padding included: a board may have no room for a second copy.
+                if crc32(bytes(-size % 8), crc32(data)) != checksum:
                     changed[section] = data
-        overlay.save(path, fingerprint, changed)
+        commit(path, fingerprint, changed)
     except OSError as error:
         raise _write_error(path, error)
 

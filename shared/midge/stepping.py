@@ -4,8 +4,6 @@ Soft interrupts wait while native code runs, so long calls are cut into slices, 
 interpreter serves its queue in between. `midge.streaming` reads weights in the same gaps.
 """
 
-import json
-
 import midge
 
 TYPE_CHECKING = False
@@ -43,9 +41,7 @@ class Stepper:
     """Takes the place of a model's native function, and drives it."""
 
     def __init__(self, model: "Any", file: "Container") -> None:
-        table = json.loads(bytes(file.read(file.find(b"STEP"))))
-        if table["checksum"] != model._source[1]:
-            raise midge.MidgeError("%s has changed: load it again" % file.path)
+        table = file.json(b"STEP", model)
         self._routines = table["routines"]  # the numbers of each one's steps
         self._units, self._cycles = table["units"], table["cycles"]  # by step; cycles of a unit
         self._blocks = table["blocks"]

@@ -1,6 +1,6 @@
 """Weights that do not fit the heap, read from the model's file as each step needs them."""
 
-from midge import MidgeError
+from midge import MidgeError, const
 from midge.stepping import Stepper
 
 TYPE_CHECKING = False
@@ -9,8 +9,8 @@ if TYPE_CHECKING:
 
     from midge.container import Container
 
-_PIECE_BYTES = 4096  # in one read, during which soft interrupts wait
-_HEADER_BYTES = 16  # they end with a checksum of all the sections' checksums
+_PIECE_BYTES = const(4096)  # in one read, during which soft interrupts wait
+_HEADER_BYTES = const(16)  # they end with a checksum of all the sections' checksums
 
 
 def share_room(

@@ -6,13 +6,14 @@ to the loader, and the rest to `midge.upkeep`.
 
 import struct
 
+from midge import const
 from midge.compiled import CompiledModel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_MAX_RATE = 1000  # `upkeep.MAX_RATE`
+_MAX_RATE = const(1000)  # `upkeep.MAX_RATE`
 
 
 class TrainableModel(CompiledModel):
@@ -20,7 +21,6 @@ class TrainableModel(CompiledModel):
 
     _registers: "Any"  # a view of two floats in the arena: the rate and the last loss
     _number: "Any"  # an array for the target of a model with one output
-    _table: str  # where each tensor lies, and the number of features, as JSON
 
     def __getattr__(self, name: str) -> "Any":
         from midge.upkeep import Upkeep

@@ -1,6 +1,5 @@
 """What a `TrainableModel` does only now and then. A board loads this when it is first needed."""
 
-import json
 import struct
 
 import midge
@@ -22,10 +21,13 @@ class Upkeep:
 
     def save(self) -> None:
         """Keep what has been learned beside the model's file, where `midge.load` finds it."""
-        from midge import overlay
+        tensors, (path, fingerprint, places) = self._model.tensors, self._model.origin
+        from midge.committing import commit
 
+        if not path:
+            raise MidgeError("this model has no file to save beside: load it by its path")
         self._model.flush()
-        overlay.save_tensors(self._model)
+        commit(path, fingerprint, {places[key]: tensors[key] for key in places})
         midge._forget_loaders()
 
     def reset_optimizer(self) -> None:
@@ -33,28 +35,28 @@ class Upkeep:
         self._model._run("reset_optimizer", None, None)
 
     @property
-    def feature_count(self) -> "Any":
-        return json.loads(self._model._table)[-1]
-
-    @property
     def last_loss(self) -> "Any":
         return struct.unpack("ff", self._model._registers)[1]
 
-    @property
-    def tensors(self) -> "Any":
-        """Live views of the float32 bytes of what learns, by (layer index, name)."""
-        return self._with_views().tensors
+    def __getattr__(self, name: str) -> "Any":
+        """These come from the model's file, once.
 
-    @property
-    def origin(self) -> "Any":
-        """The model's path, its fingerprint, and each tensor's section by the same key."""
-        return self._with_views().origin
-
-    def _with_views(self) -> "Any":
+        `tensors` has live views of the float32 bytes of what learns, by (layer index, name).
+        `origin` is the model's path, its fingerprint, and each tensor's section by the same key.
+        """
+        if name not in ("tensors", "origin", "feature_count"):
+            raise AttributeError(name)
         from midge import overlay
+        from midge.container import Container
 
-        self._model.tensors, self._model.origin = overlay.views(self._model)
-        return self._model
+        model = self._model
+        with Container(model._source[0]) as file:
+            about = file.json(b"EXEC", model)
+        model.tensors, places = overlay.tensors(file, about, model._blocks)
+        model.origin = file.path, file.fingerprint, places
+        model.feature_count = about["learning"]["features"]
+        midge._forget_loaders()
+        return getattr(model, name)
 
     def error(self, verdict: int) -> MidgeError:
         """Why `learn` left the model as it was. 0 stands for a bad learning rate."""

@@ -94,6 +94,13 @@ def test_the_decoder_says_rest_whenever_the_signal_is_in_doubt(emg_board):
         link.run("hear(3)")
 
 
+def test_a_decoder_takes_its_sensor_back(emg_board):
+    link = emg_board("stm32")
+    link.run("from midge_device.capture import Capture")
+    link.run("with Capture(sensor, 10): pass")  # as a session does
+    assert link.eval("hear(9)").lstrip("r") in ("oo", "ooo", "oooo")
+
+
 def test_inference_pauses_for_soft_handlers(emg_board):
     link = emg_board("esp32")
     link.run("""
@@ -111,14 +118,18 @@ def test_inference_pauses_for_soft_handlers(emg_board):
 
 
 def test_another_sensor_is_refused(emg_model, native_board):
-    deploy(model := load(emg_model), "hand", native_board)
+    deploy(model := load(emg_model), "hand", native_board, learn=True)
     start_looping(native_board, model, "i")
-    with pytest.raises(BoardError, match="sensor with scale"):  # half the gain
-        native_board.run("""
-            from midge_device.decoder import Decoder
-            sensor.scale *= 2
-            Decoder("hand.midge", sensor)
-            """)
+    native_board.run("""
+        import midge
+        from midge_device.decoder import Decoder
+        from midge_device.personal import Session
+        model = midge.load("hand.midge")
+        sensor.scale *= 2  # half the gain
+        """)
+    for code in "Decoder(model, sensor)", "Session(model, sensor, prepare=0).calibrate()":
+        with pytest.raises(BoardError, match="sensor with scale"):
+            native_board.run(code)
 
 
 def test_100_000_decisions_allocate_nothing(emg_model, made_up, native_board):
@@ -177,8 +188,13 @@ def test_a_monitor_keeps_its_baseline_through_resets_and_new_models(
         play(link, made_up.vibration(label, 26688, 30))
         link.run(MONITOR)
 
-    deploy(model, "pump", link)
+    deploy(model, "pump", link, learn=True)
     restart("healthy")
+    with pytest.raises(BoardError, match="commissioned Monitor"):
+        link.run("""
+            from midge_device.personal import Session
+            Session(monitor.model, sensor, prepare=0).calibrate()
+            """)
     with pytest.raises(BoardError, match="call commission"):
         link.run("monitor.check()")
     link.run("monitor.commission(2)")

@@ -199,8 +199,8 @@ def test_slices_change_nothing(native_board, install):
     assert native_board.run(work) == whole
 
 
-def test_a_rejected_sample_steps_frozen_state_only_once(native_board, install):
-    install(Model((6,), [GRU(4, trainable=False), Dense(3, "softmax")]))
+def test_a_front_end_hears_a_rejected_sample_only_once(native_board, install):
+    install(Model((1, 6), [midge.WindowStatistics(4, ("mean",)), Dense(3, "softmax")]))
     twice = native_board.run("model.predict(x); print(model.predict(x))")
     restart(native_board)
     with pytest.raises(BoardError, match="targets from 0 to 1"):

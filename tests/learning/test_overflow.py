@@ -5,7 +5,7 @@ import pytest
 
 from cores import rotating
 from learners import OPTIMIZERS, Emulated, assert_same_changes, dense, every_kind, noise
-from midge import SGD, Adam, Dense, Model
+from midge import GRU, SGD, Adam, Dense, Model
 from midge.upkeep import BAD_TARGET, DIVERGED
 from midge_desktop.compiler.training import Recipe
 
@@ -28,6 +28,15 @@ def test_a_refused_sample_leaves_no_trace(name, target):
         assert twin.learn(x, 1) == 0
         model.learn(x, 1)
     assert_same_changes(twin.weights(), model, before)
+
+
+def test_nor_does_it_advance_a_frozen_recurrent_layer():
+    model = Model((4,), [GRU(5, trainable=False), Dense(3, "softmax")])
+    twin, (first, second) = Emulated(model, "cortex-m4"), noise(model, 2)
+    assert twin.learn(first, [0, 2, 0]) == BAD_TARGET
+    assert twin.learn(first, 1) == 0
+    model.learn(first, 1)
+    np.testing.assert_allclose(twin.predict(second), model.predict(second), atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,18 @@
 """Choosing a method in `midge train`, and deploying and pulling what was personalised."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import midge
 from midge import MidgeError
+from midge_desktop.board.description import describe
 from midge_desktop.cli import main
 from midge_desktop.compiler import compile_model
 from midge_desktop.deploy import deploy
+from midge_desktop.deploy.bundle import prepare
 from midge_desktop.deploy.pulling import pull
 from midge_desktop.personalising import choose, prepared
 from midge_desktop.pruning import prune
@@ -94,10 +97,49 @@ def test_deploying_keeps_it_until_it_is_reset(calibrated):
     for model, learn in (factory("features"), False), (factory("hidden"), True):
         with pytest.raises(MidgeError, match="midge pull"):
             deploy(model, "hand", calibrated, learn=learn)
-    calibrated.run(CALIBRATE.partition("for label")[0] + "session.reset()")
+    opening = CALIBRATE.partition("for label")[0]
+    calibrated.run(opening + "session.reset()")
+    assert not deploy(factory("features"), "hand", calibrated, learn=True).kept_learning
+    calibrated.run(opening + "session.roll_back(); session.reset()")
     assert not deploy(factory("hidden"), "hand", calibrated).kept_learning
     with pytest.raises(MidgeError, match=r"the board's hand\.midge was deployed without --learn"):
         pull("hand", calibrated)
+
+
+@pytest.mark.parametrize(
+    ("limit", "message"), [("free_heap", "of them to calibrate"), ("free_flash", "saving what")]
+)
+def test_deploy_leaves_room_to_calibrate(native_board, monkeypatch, limit, message):
+    model, board = factory("features"), describe(native_board)
+    deploy(model, "hand", native_board, learn=True)
+    bundle = prepare(model, "hand", board, learn=True)
+    small = replace(board, **{limit: bundle.build.ram_bytes + 8192 if limit == "free_heap" else 0})
+    for module in "deploy", "deploy.staging":
+        monkeypatch.setattr(f"midge_desktop.{module}.describe", lambda _: small)
+    with pytest.raises(MidgeError, match=f"{message}.*Nothing was copied"):
+        deploy(model, "hand", native_board, learn=True)
+
+
+def test_the_reserves_are_enough(calibrated):
+    bundle = prepare(factory("features"), "hand", describe(calibrated), learn=True)
+    assert len(calibrated.get("hand.midge.a")) <= min(bundle.slots)
+    takes = {label: samples(11, index, 60).tobytes() for index, label in enumerate(LABELS)}
+    for label, data in takes.items():
+        calibrated.put(label, data)
+    calibrated.reset()
+    leave = "import gc; gc.collect(); ballast = bytearray(gc.mem_free() - free)"
+    calibrated.run(leave, free=bundle.heap_bytes)
+    calibrated.run(
+        """
+        from array import array
+        def rows(label):
+            with open(label, "rb") as file:
+                while file.readinto(x): yield x
+        x, takes = array("f", range(6)), {label: rows(label) for label in labels}
+        """,
+        labels=LABELS,
+    )
+    calibrated.run(CALIBRATE)
 
 
 def test_damage_stops_deploying_and_pulling(calibrated):

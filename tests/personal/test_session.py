@@ -235,6 +235,85 @@ def test_classes_that_cannot_be_recorded_follow_the_population(quick):
     assert quick.eval("accuracy(labels)", labels=LABELS) > before
 
 
+def test_a_failed_recording_cannot_make_a_class_be_forgotten(desktop):
+    desktop.install(with_spare_classes(factory("features"), 1))
+    desktop.calibrate("'pinch'")
+    for label in "pinch", "open":
+        desktop.restart()
+        with pytest.raises(MidgeError, match="only 0 of"):
+            desktop.run("session.record(label, [])", label=label)
+        with pytest.raises(MidgeError, match=f"no examples of {label}"):
+            desktop.calibrate("'rest', only=True")
+
+
+def test_a_new_class_must_itself_be_recognised(desktop):
+    desktop.install(with_spare_classes(factory("features"), 1))
+    desktop.run("takes['pinch'] = takes['pinch'][:816] + takes['open'][816:]")
+    assert not desktop.calibrate("'pinch'")
+    assert "  0%  pinch" in desktop.printed
+
+
+def test_more_new_classes_than_fit_are_refused_before_any_prompt(desktop):
+    desktop.install(with_spare_classes(factory("features"), 1))
+    desktop.run("shown = None")
+    with pytest.raises(MidgeError, match=r"'wave'.*--spare-classes"):
+        desktop.calibrate("'pinch', 'wave'")
+    assert desktop.eval("shown") is None
+
+
+def test_examples_go_when_the_layers_that_made_them_learn(quick):
+    (model := factory("hidden")).settings["learning"]["layers"] = 2
+    quick.install(model)
+    assert quick.calibrate()
+    quick.run("model.learn(rows(takes['open'])[0], 'rest'); model.save()")
+    for _ in range(2):
+        with pytest.raises(MidgeError, match="no examples of rest, open"):
+            quick.run("session.train()")
+        quick.restart()
+
+
+@pytest.mark.parametrize("action", ["calibrate", "reset"])
+def test_ram_and_flash_agree_after_a_late_interruption(quick, action):
+    quick.install(factory("features"))
+    quick.calibrate()
+    quick.run(f"""
+        takes, halves = tests, session._halves
+        def interrupted(notes):
+            del halves.adopt
+            raise KeyboardInterrupt
+        halves.adopt, session._count = interrupted, 20
+        try: session.{action}()
+        except KeyboardInterrupt: halves = None
+        """)
+    assert quick.eval("halves") is None
+    in_ram = quick.outputs()
+    quick.restart()
+    np.testing.assert_array_equal(quick.outputs(), in_ram)
+
+
+def test_speed_levels_follow_the_model(quick):
+    model = with_spare_classes(factory("features"), 1)
+    layers = [midge.Effort(2), *(layer.clone(inputs=None) for layer in model.layers)]
+    model.settings["decision"] = {"levels": (usual := [1, 2, 3, 4])}
+    quick.install(Model((6,), layers, model.labels, settings=model.settings))
+    watch = "from midge.decisions import Decider; session._observer = decider = Decider(model)"
+    own = [32768 + 256 * samples(WEARER, k)[:, :2].mean() for k in range(5)]
+    quick.run(watch)
+    for action, expected in [
+        ("calibrate('pinch')", own),
+        ("reset()", [*usual, 0]),
+        ("roll_back()", own),
+    ]:
+        quick.run(f"session.{action}")
+        for _ in range(2):
+            assert quick.eval("list(decider.levels)") == pytest.approx(
+                expected, abs=1.5 * (expected is own)
+            )
+            assert quick.eval("decider.labels == model.labels")
+            quick.restart()
+            quick.run(watch)
+
+
 @pytest.mark.parametrize(
     ("code", "message"),
     [
@@ -312,4 +391,4 @@ def test_only_full_windows_without_a_gap_become_examples(quick):
             hops = rows(takes[label])
             session.record(label, hops[:20] + [None] + hops[20:])
         """)
-    assert quick.eval("session._replay.count(0), session.train().kept") == (48 - 2 * 2, True)
+    assert quick.eval("session._keeper.replay.count(0), session.train().kept") == (48 - 2 * 2, True)

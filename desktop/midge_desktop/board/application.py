@@ -1,14 +1,9 @@
 """What a board needs, beyond the engine, to turn a model's scores into live decisions."""
 
-import math
-
 from midge.decisions import Decider
 from midge.model import Model
 from midge.peaks import Peaks
 from midge_desktop.board import library
-
-_LIVE_BYTES = 20 * 1024  # of heap for the modules and a driver, on a 32-bit board
-_BLOCKS = 3  # two in a Capture's ring, and one to read into
 
 
 def modules(model: Model) -> list[str]:
@@ -26,7 +21,8 @@ def modules(model: Model) -> list[str]:
     if driver not in ("ads1298", "iis3dwb"):
         driver = "sources"
     live = "__init__", "capture", driver, "listener", name.lower()
-    return ["midge/decisions.py", "midge/overlay.py", *(f"midge_device/{each}.py" for each in live)]
+    shared = ["decisions", *["committing", "overlay"] * (name == "Monitor")]
+    return [*(f"midge/{each}.py" for each in shared), *(f"midge_device/{each}.py" for each in live)]
 
 
 def files(model: Model, architecture: str | None) -> dict[str, bytes]:
@@ -38,8 +34,3 @@ def listener(model: Model) -> str | None:
     if not {"sensor", "decision"} <= model.settings.keys():
         return None
     return "Monitor" if model.settings["decision"].get("snapshots") else "Decoder"
-
-
-def heap_bytes(model: Model) -> int:
-    """What listening takes besides the model."""
-    return _LIVE_BYTES + _BLOCKS * 4 * math.prod(model.input_shape) if listener(model) else 0

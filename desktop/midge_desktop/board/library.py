@@ -1,7 +1,6 @@
 """The library's files for a board: which they are, and compiled with mpy-cross."""
 
 import ast
-import re
 import subprocess
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -20,14 +19,17 @@ ARCHITECTURES = (
     None, "x86", "x64", "armv6", "armv6m", "armv7m", "armv7em", "armv7emsp", "armv7emdp",
     "xtensa", "xtensawin", "rv32imc", "rv64imc",
 )  # fmt: skip
-_RUNTIME = ("__init__", "arguments", "compiled", "container", "loader", "stepping", "streaming")
-_LEARNING = ("overlay", "trainable", "upkeep")
-# Their code is dropped once a model is loaded, but their names stay.
-_LOADING = [f"midge/{module}.py" for module in ("container", "loader", "overlay")]
-_PRIVATE_FUNCTION = re.compile(rb"^def (_[a-z]\w+)", re.MULTILINE)
-_PRIVATE_CONSTANT = re.compile(
-    rb'^(_[A-Z_]+) = (\d+(?: << \d+)?|b?"[^"\\\n]*")(?=$|  #)', re.MULTILINE
+_RUNTIME = (
+    "__init__",
+    "arguments",
+    "compiled",
+    "container",
+    "loader",
+    "opening",
+    "stepping",
+    "streaming",
 )
+_LEARNING = ("committing", "overlay", "trainable", "upkeep")
 
 
 @cache
@@ -84,30 +86,11 @@ def _needs(name: str, path: Path) -> set[str]:
     return needed | {module.partition(".")[0] for module in needed}
 
 
-def _without_needless_names(source: bytes) -> bytes:
-    """A board keeps every name that it has loaded for good. No line moves."""
-
-    def folded(match: re.Match[bytes]) -> bytes:
-        is_used_earlier = match[1] in source[: match.start()]
-        return match[0] if is_used_earlier else b"%s = const(%s)" % match.groups()
-
-    source = source.replace(b"\nTYPE_CHECKING = False", b"\n")
-    source = source.replace(b"if TYPE_CHECKING", b"if 0")
-    return _PRIVATE_CONSTANT.sub(folded, source)
-
-
-def _with_numbered_helpers(source: bytes) -> bytes:
-    """Every module's private functions share the names _0, _1 and so on."""
-    for number, name in enumerate(_PRIVATE_FUNCTION.findall(source)):
-        source = re.sub(rb"(?<![.\w])(?<!    def )%s\b" % name, b"_%d" % number, source)
-    return source
-
-
 @cache
 def _compile(name: str, path: Path, architecture: str | None, line_numbers: bool) -> bytes:
-    source = _without_needless_names(path.read_bytes())
-    if name in _LOADING and not line_numbers:
-        source = _with_numbered_helpers(source)
+    # mpy-cross drops only a block under a literal, and a board would keep its names for good.
+    source = path.read_bytes().replace(b"\nTYPE_CHECKING = False", b"\n")
+    source = source.replace(b"if TYPE_CHECKING", b"if 0")
     if architecture is None:
         source = source.replace(b"@micropython.viper", b"#")
     options = [f"-march={architecture}"] if architecture else []

@@ -14,7 +14,7 @@ from midge_desktop.board import storage
 from midge_desktop.board.description import Description, describe
 from midge_desktop.board.link import Link
 from midge_desktop.compiler.training import Recipe
-from midge_desktop.deploy import checking, learned, measured
+from midge_desktop.deploy import checking, learned
 from midge_desktop.deploy.bundle import Bundle, prepare
 from midge_desktop.deploy.staging import staged
 from midge_desktop.deploy.trial import Trial
@@ -23,13 +23,13 @@ __all__ = ["Deployment", "deploy", "predict_on_board", "trial_on_board"]
 
 _FILE_NAME = re.compile(r'(?![. ])[^\x00-\x1f\ud800-\udfff\\/:*?"<>|]{1,64}')  # what FAT takes
 _MODULES_IN_USE = """
-    import json, os
+    import os
     from midge.container import Container
     for _path in os.listdir():
         if _path.endswith(".midge"):
             try:
                 with Container(_path) as _f:
-                    print(json.loads(bytes(_f.read(_f.find(b"EXEC"))))["module"] + ".mpy")
+                    print(_f.json(b"EXEC")["module"] + ".mpy")
             except (OSError, ValueError): pass
     """
 
@@ -72,7 +72,7 @@ def deploy(
         bundle = prepare(model, name, board, learn=learn, optimize=optimize, ulab=ulab)
         keeps = not forget and learned.check_nothing_is_lost(link, board, bundle)
         overlays = learned.overlays(link, bundle.model_path)
-        stale = measured.to_remove(link, model, bundle.model_path, forget)
+        stale = learned.to_remove(link, model, bundle, forget)
         x = checking.telling_inputs(model)
         with staged(link, board, bundle) as stage:
             trial = Trial(stage, model, hide_learned=bool(overlays and not stage.model_moves))
@@ -80,7 +80,7 @@ def deploy(
             difference = checking.compare(model, x, answers, compiled=bool(bundle.build))
             microseconds = trial.microseconds()
             link.reset()
-            stage.switch(remove=stale + ([] if keeps else overlays))
+            stage.switch(remove=stale)
             _remove_stale_modules(link, bundle)
         return Deployment(
             port=link.port,

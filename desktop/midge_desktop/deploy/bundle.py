@@ -1,7 +1,6 @@
 """What a model needs on one board: the engine, the files and the heap."""
 
 import io
-import json
 import math
 from dataclasses import dataclass
 
@@ -15,6 +14,7 @@ from midge_desktop.compiler import NativeBuild, compile_model
 from midge_desktop.compiler.personal import SESSION
 from midge_desktop.compiler.targets import TARGETS
 from midge_desktop.compiler.training import Recipe
+from midge_desktop.deploy.reserves import reserves
 from midge_desktop.personalising import prepared
 
 # An empty section that marks a copy of a desktop's file. Saving on the board leaves it out.
@@ -22,7 +22,7 @@ DEPLOYED = b"DPLY"
 
 _CORTEX_M = ["armv7emdp", "armv7emsp", "armv7em", "armv7m", "armv6m"]  # each runs those after it
 _CALLER_BYTES = 4096  # left for the program that calls the model
-_ARRAY_ENGINE_BYTES = 32 * 1024  # its modules, for the least of models, on a 32-bit board
+_ARRAY_ENGINE_BYTES = 40 * 1024  # its modules, for the least of models, on a 32-bit board
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Bundle:
     model_files: dict[str, bytes]  # the native module, if there is one, then the model file
     library_files: dict[str, bytes]  # by path under lib/
     heap_bytes: int  # with one input and one output; a lower bound for the array engine
+    slots: list[int]  # the bytes of each file that the board may write later
 
     @property
     def fingerprint(self) -> int:
@@ -43,7 +44,7 @@ class Bundle:
         if not self.build:
             return []
         file = container.Container(self.model_files[self.model_path])
-        blocks = json.loads(bytes(file.read(file.find(b"EXEC"))))["blocks"]
+        blocks = file.json(b"EXEC")["blocks"]
         return [section for block in blocks for section in block]
 
 
@@ -59,7 +60,8 @@ def prepare(
     """Compile if the board can load the result, or else use ulab. Refuse what cannot fit."""
     _check_firmware(board)
     target = None if ulab else choose_target(board)
-    spare = _CALLER_BYTES + _sample_bytes(model) + application.heap_bytes(model)
+    later = reserves(model, board, learn)
+    spare = _CALLER_BYTES + _sample_bytes(model) + later.listening + later.session
     build = None
     if target:
         build = compile_model(
@@ -85,9 +87,10 @@ def prepare(
         smaller = "prune it" if model.layers[0].quant else "quantize or prune it"
         if build and build.learns:
             smaller = "let fewer layers learn (--learn-layers) with --optimizer sgd, " + smaller
+        share = f", {later.session:,} of them to calibrate," * bool(later.session)
         raise MidgeError(
-            f"the model needs {heap:,} bytes of heap and the board has {board.free_heap:,} free: "
-            f"{smaller}, or use a larger board. Nothing was copied"
+            f"the model needs {heap:,} bytes of heap{share} and the board has "
+            f"{board.free_heap:,} free: {smaller}, or use a larger board. Nothing was copied"
         )
     in_library = {path: data for path, data in files.items() if path.startswith("lib/")}
     return Bundle(
@@ -96,6 +99,7 @@ def prepare(
         {path: data for path, data in files.items() if path not in in_library},
         {path.removeprefix("lib/"): data for path, data in in_library.items()},
         heap,
+        later.slots,
     )
 
 

@@ -2,8 +2,10 @@
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from midge import MidgeError, overlay
+from midge.model import Model
 from midge_desktop.board import storage
 from midge_desktop.board.description import Description
 from midge_desktop.board.link import Link
@@ -15,19 +17,23 @@ _HAS_TAG = """
         _count = int.from_bytes(_f.read(16)[6:8], "little")
         print(any(_f.read(16)[:4] in _tags for _ in range(_count)))
     """
+_BASELINE = ".baseline"
 _CHOICES = "deploy under another --name, or let it go with --forget"
 
 
-def overlays(link: Link, model_path: str) -> list[str]:
-    """The board's files that hold what this model has learned."""
-    return sorted({model_path + slot for slot in overlay.SLOTS} & set(storage.names(link)))
+def slots(model_path: str) -> list[str]:
+    """Where a board keeps what this model has learned, and its machine's baseline."""
+    return [model_path + kind + slot for kind in ("", _BASELINE) for slot in overlay.SLOTS]
+
+
+def overlays(link: Link, path: str) -> list[str]:
+    """Those slots of this file that the board has."""
+    return sorted({path + slot for slot in overlay.SLOTS} & set(storage.names(link)))
 
 
 def fetch(link: Link, model_path: str, copy: Path) -> bool:
     """Put the board's overlays beside `copy`. Whether the one in use changes anything."""
-    for path in overlays(link, model_path):
-        Path(f"{copy}{path.removeprefix(model_path)}").write_bytes(link.get(path))
-    whole, damaged = overlay.survey(str(copy))
+    whole, damaged = _survey(link, model_path, copy)
     if damaged:
         raise MidgeError(
             f"the board's {model_path}{damaged[0].removeprefix(str(copy))} is damaged: delete it "
@@ -59,3 +65,37 @@ def check_nothing_is_lost(link: Link, board: Description, bundle: Bundle) -> boo
                 f"fetch it first with `mpremote cp`, {_CHOICES}"
             )
     return has_learned
+
+
+def to_remove(link: Link, model: Model, bundle: Bundle, forget: bool) -> list[str]:
+    """The files that go when `model` comes, once nothing would be lost with them.
+
+    Slots of the same model stay even after a reset, which can thus still be rolled back. A baseline
+    cannot be taken again once the machine has aged. So it stays for as long as it fits, even with
+    `forget`, and otherwise goes only with `forget`.
+    """
+    path, baseline = bundle.model_path, bundle.model_path + _BASELINE
+    key = model.settings.get("decision", {}).get("key", 0)
+    stale = [] if _belongs(link, baseline, key) else overlays(link, baseline)
+    if stale and not forget:
+        raise MidgeError(
+            f"the board's {path} has a commissioning baseline that the new one cannot use "
+            "(its sensor or front end differs): deploy under another --name, or let it go with "
+            "--forget and commission again"
+        )
+    if forget or not _belongs(link, path, bundle.fingerprint):
+        stale += overlays(link, path)
+    return stale
+
+
+def _belongs(link: Link, path: str, owner: int) -> bool:
+    with TemporaryDirectory() as folder:
+        whole, _ = _survey(link, path, Path(folder, "copy"))
+    return all(slot[1] == owner for slot in whole[-1:])
+
+
+def _survey(link: Link, path: str, copy: Path) -> Any:
+    """`overlay.survey` of the board's slots, which are put beside `copy`."""
+    for slot in overlays(link, path):
+        Path(f"{copy}{slot.removeprefix(path)}").write_bytes(link.get(slot))
+    return overlay.survey(str(copy))

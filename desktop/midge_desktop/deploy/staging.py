@@ -18,6 +18,7 @@ from midge import MidgeError
 from midge_desktop.board import storage
 from midge_desktop.board.description import Description, describe
 from midge_desktop.board.link import BoardError, Link
+from midge_desktop.deploy import learned
 from midge_desktop.deploy.bundle import Bundle
 from midge_desktop.deploy.placement import place_library
 
@@ -76,7 +77,9 @@ def staged(link: Link, board: Description, bundle: Bundle) -> Iterator[Stage]:
         model_moves = {f"{FOLDER}/{path}": path for path in bundle.model_files}
     contents = library | bundle.model_files
     files = {path: contents[final] for path, final in (library_moves | model_moves).items()}
-    _check_room(describe(link), files, bundle)
+    # What the board has learned is either kept in its slots or removed.
+    replaced = [*(library_moves | model_moves).values(), *learned.slots(bundle.model_path)]
+    _check_room(link, files, bundle, replaced)
     additions: list[str] = []
     try:
         _copy(link, files)
@@ -127,12 +130,18 @@ def _clear(link: Link, library_folder: str, additions: Iterable[str] = ()) -> No
             storage.remove(link, [*storage.listing(link, folder), f"{folder}/"])
 
 
-def _check_room(board: Description, files: dict[str, bytes], bundle: Bundle) -> None:
+def _check_room(link: Link, files: dict[str, bytes], bundle: Bundle, replaced: list[str]) -> None:
+    """There must be room for the copy now, and for saving once the `replaced` files have gone."""
+    board = describe(link)
+
+    def taken(sizes: Iterable[int]) -> int:
+        return sum(size + -size % board.block_bytes for size in sizes)
+
     folders = {posixpath.dirname(path) for path in files}
     # Each folder is made twice, once to stage in and once in its place.
-    blocks = 2 * _BLOCKS_PER_FOLDER * len(folders)
-    blocks += sum(-(-len(data) // board.block_bytes) for data in files.values())
-    if (needed := blocks * board.block_bytes) > board.free_flash:
+    folder_bytes = _BLOCKS_PER_FOLDER * len(folders) * board.block_bytes
+    needed = 2 * folder_bytes + taken(map(len, files.values()))
+    if needed > board.free_flash:
         learns = bundle.build and bundle.build.learns
         smaller = "quantize or prune the model" + (
             " (with --float-layers 1 it can still learn), or leave out --learn" if learns else ""
@@ -141,6 +150,16 @@ def _check_room(board: Description, files: dict[str, bytes], bundle: Bundle) -> 
             f"the copy needs {needed:,} bytes of flash and the board has {board.free_flash:,} "
             "free: make room with `mpremote rm` (a model that is being replaced stays until the "
             f"new one has passed its check), or {smaller}. Nothing was copied"
+        )
+    left = board.free_flash - needed + folder_bytes
+    if left < (reserve := taken(bundle.slots)):
+        present = storage.listing(link)
+        left += taken(present.get(path, 0) for path in replaced)
+    if left < reserve:
+        raise MidgeError(
+            f"saving what the model learns needs {reserve:,} bytes of flash and the copy would "
+            f"leave {left:,}: make room with `mpremote rm`, or let fewer layers learn "
+            "(--learn-layers). Nothing was copied"
         )
 
 

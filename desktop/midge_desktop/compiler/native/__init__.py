@@ -97,8 +97,7 @@ class NativeBuild:
             f"{self.module_name(name)}.mpy": self.module,
             f"{name}.midge": self._model_file(name),
         }
-        modules = library.runtime(self.learns)
-        modules += getattr(self.program, "modules", [])
+        modules = library.runtime(self.learns) + self.program.modules
         modules += application.modules(self.model)
         return library.compiled(self.target.architecture, modules) | own
 

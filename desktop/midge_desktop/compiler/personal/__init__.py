@@ -37,7 +37,13 @@ class PersonalProgram(LearningProgram):
         if isinstance(self.personal, str):
             return []
         tuning = ["midge/tuning.py"] * (self.personal.get("method") != "lda")
-        return ["midge/replay.py", *tuning, *SESSION]
+        return [
+            "midge/compiled_halves.py",
+            "midge/keeping.py",
+            "midge/replay.py",
+            *tuning,
+            *SESSION,
+        ]
 
 
 class Personalising:
@@ -63,6 +69,8 @@ class Personalising:
             "features": features.count,
             "first": graph.learning[indices[0]],
             "head": graph.learning[indices[-1]],
+            "trunk": [graph.learning[index] for index in indices if index < cut],
+            "decides": "decision" in self.learning.model.settings,
         }
         return PersonalProgram(**vars(program), personal=about)
 
@@ -85,7 +93,7 @@ class Personalising:
             return added | {
                 "teach": Routine(((lda.add(features, label),),), **given),
                 "solve": Routine((lda.solve(program.weights[max(program.weights)]),)),
-                "restart": Routine(((lda.restart(),),)),
+                "restart": Routine(((lda.restart(),), *routines["reset_optimizer"].stages)),
             }
         learn = routines["learn"]
         steps = loss.one_hot(label, self.learning.target), *_without(trunk, learn.steps, tail[0])

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from midge.layers.elementwise import Dropout
+from midge.layers.recurrent import Recurrent
 from midge.model import Model
 from midge_desktop.folding import fold_with_places
 
@@ -18,7 +19,7 @@ from ..targets import Target
 from . import loss
 from .dropout import DropoutRule, next_masks
 from .graph import Graph, ancestors
-from .history import History
+from .history import History, taking_back
 from .recipe import Recipe
 from .registers import RATE, Registers
 from .tape import Tape, Weights, clearing
@@ -102,6 +103,9 @@ class Learning:
 
         training = self._with_dropout(varying)
         learn = self._stages(trunk, training, backward, history)
+        if frozen := self._recurrent_states(trunk):
+            note, undo = taking_back(frozen, registers)
+            learn = [(note,), *learn, (undo,)]
         if training != varying and self.model.has_state:  # a sequence keeps its masks
             routines["reset"] = Routine((*routines["reset"].stages, (next_masks(registers),)))
         elif training != varying:
@@ -129,6 +133,12 @@ class Learning:
             depth=self.depth,
             state_bytes=sum(tensor.buffer.size for tensor in self.update.state),
         )
+
+    def _recurrent_states(self, steps: list[Step]) -> list[Buffer]:
+        """Not a front end's, whose copy would double the arena: it has heard the hop anyway."""
+        layers = self.model.layers
+        own = [s for s in steps if any(isinstance(layers[n], Recurrent) for n in s.layers)]
+        return [buffer for buffer in _buffers(own) if buffer.persistent]
 
     def _with_dropout(self, forward: list[Step]) -> list[Step]:
         rules = self.graph.rules.values()

@@ -111,6 +111,15 @@ class History:
         _save(k, self.inputs, frame + (self.state_bytes + WORD))
 
 
+def taking_back(states: list[Buffer], registers: Registers) -> tuple[Step, Step]:
+    """A step to come first and one to come last, by which a refused sample leaves `states`."""
+    note, undo, copy = Step("note"), Step("undo"), Buffer(sum(map(_room, states)))
+    _save(note, states, note.at(copy))
+    with undo.when(registers.get(undo, VERDICT).differs(0)):
+        _load(undo, states, undo.at(copy))
+    return note, undo
+
+
 def _save(k: Step, buffers: list[Buffer], place: Value) -> None:
     for buffer in buffers:
         _copy(k, k.at(buffer), place, buffer.size)
