@@ -17,7 +17,7 @@ MAX_AXES = 2
 EXACT_INTEGERS = False  # ulab has no int32: such weights are kept as array("i")
 BATCH_VALUES = 1  # a batch is predicted one sample at a time
 _PIECE_VALUES = 512
-_LARGE_VALUES = 1024  # a layer that makes this many takes longer than a collection does
+_LARGE_VALUES = 2048  # a layer that makes this many takes longer than a collection does
 _SINGLE = np.zeros(1).itemsize == 4  # floats have 64 bits on some firmware
 
 

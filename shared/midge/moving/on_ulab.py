@@ -5,8 +5,6 @@ Values move by adding them in place to zeros. Assigning to a slice would copy th
 
 from ulab import numpy as np
 
-from midge.on_ulab import tidy
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
@@ -106,7 +104,6 @@ def sum_taps(parts: "Iterable[Array]", count: int, window: "Window") -> "Array":
 
 def _padded(x: "Array", w: "Window", padding: float) -> "Array":
     """A row of channels per pixel of the padded images."""
-    tidy(x)
     if (w.padded_h, w.padded_w) != (w.height, w.width):
         image = np.full((len(x) * w.padded_h, w.padded_w * w.channels), padding)
         for sample in range(len(x)):
@@ -116,7 +113,6 @@ def _padded(x: "Array", w: "Window", padding: float) -> "Array":
 
 
 def _unpadded(image: "Array", count: int, w: "Window") -> "Array":
-    tidy(image)
     if (w.padded_h, w.padded_w) != (w.height, w.width):
         image = image.reshape((count * w.padded_h, -1))
         image = np.concatenate(tuple(image[_inside(sample, w)] for sample in range(count)), axis=0)
