@@ -19,6 +19,7 @@ from midge_desktop.recording import Recording
 from midge_desktop.sensing.windowing import Recordings, check_sensor, commissioned, snapshots
 
 Run = Callable[[Model, Array], Array]  # as `Model.predict_batch`
+_BATCH_VALUES = 1 << 23  # an hour of EMG in one batch would take a gigabyte
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,7 @@ def _levels(model: Model, sequences: list[Array]) -> list[Array]:
 
 
 def _outputs(model: Model, sequences: list[Array], run: Run) -> list[Array]:
-    """Every call's output. Sequences within a factor of two in length are padded to one batch."""
+    """Every call's output. Sequences within a factor of two in length are padded to a batch."""
     if not sequences:
         return []
     if not model.has_state:
@@ -146,9 +147,12 @@ def _outputs(model: Model, sequences: list[Array], run: Run) -> list[Array]:
     outputs: dict[int, Array] = {}
     by_length = sorted(range(len(sequences)), key=lambda number: len(sequences[number]))
     for _, group in groupby(by_length, lambda number: len(sequences[number]).bit_length()):
-        numbers = list(group)
-        x = np.zeros((len(numbers), *sequences[numbers[-1]].shape), np.float32)
-        for row, number in zip(x, numbers, strict=True):
-            row[: len(sequences[number])] = sequences[number]
-        outputs |= dict(zip(numbers, run(model, x), strict=True))
+        alike = list(group)
+        count = max(_BATCH_VALUES // sequences[alike[-1]].size, 1)
+        for start in range(0, len(alike), count):
+            numbers = alike[start : start + count]
+            x = np.zeros((len(numbers), *sequences[numbers[-1]].shape), np.float32)
+            for row, number in zip(x, numbers, strict=True):
+                row[: len(sequences[number])] = sequences[number]
+            outputs |= dict(zip(numbers, run(model, x), strict=True))
     return [outputs[number][: len(sequence)] for number, sequence in enumerate(sequences)]
