@@ -15,6 +15,7 @@ from midge_desktop.board.description import describe
 from midge_desktop.board.interpreters import NATIVE_HOST
 from midge_desktop.board.link import Link
 from midge_desktop.board.virtual import VirtualBoard
+from midge_desktop.data.downloads import fetch
 
 REFERENCE = Path(__file__).parents[2] / "shared"
 PORT = os.environ.get("MIDGE_TEST_PORT")
@@ -33,6 +34,12 @@ def reference():
         return REFERENCE / name
 
     return find
+
+
+@pytest.fixture(scope="session")
+def public(reference):
+    """`public(source)` is the unpacked folder of that data set, or a skip."""
+    return lambda source: fetch(source, reference(f"data/{source.name}"))
 
 
 class Bench:

@@ -12,6 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -61,6 +62,16 @@ class Example:
             formats.save(train(), path)
             print(f"{name}: trained in {time.process_time() - start:.0f} s of CPU", flush=True)
         return formats.load(path)
+
+    def computed(self, name: str, compute: Callable[[], Mapping[str, Any]]) -> dict[str, Any]:
+        """Arrays that are slow to make, saved as NAME.npz; with --reuse, that file if it exists."""
+        path = self.output / f"{name}.npz"
+        if not (self.reuse and path.exists()):
+            arrays = compute()
+            with replacing(path) as partial:
+                np.savez(partial, **arrays)
+        with np.load(path) as saved:
+            return dict(saved)
 
     def table(self, title: str, rows: Sequence[Mapping[str, Any]]) -> None:
         """Print and keep rows that have the same keys. Floats get two decimals."""
@@ -146,7 +157,7 @@ def run(main: Callable[[Example], object]) -> None:
     add = parser.add_argument
     add("--data", type=Path, metavar="DIR", help="take the data from here, not from the internet")
     add("--quick", action="store_true", help="a few seconds' trial; its results mean little")
-    add("--reuse", action="store_true", help="keep models that an earlier run trained")
+    add("--reuse", action="store_true", help="keep what an earlier run trained or simulated")
     add("--output", type=Path, metavar="DIR", help="(default: build/examples/NAME)")
     args = parser.parse_args()
     output = args.output or Path("build/examples", script.parent.name + "_quick" * args.quick)

@@ -1,15 +1,12 @@
 """Public recordings through a SIMULATED chip, its driver, record, train, deploy and live use."""
 
-import io
-import tarfile
-
 import numpy as np
 import pytest
-from scipy.io import loadmat
 from scipy.signal import resample_poly
 
 from midge_desktop import load, sensing
 from midge_desktop.recording import simulated
+from midge_desktop.sensing import public_data
 
 GESTURES = "rest", "radial", "flex", "ulnar", "extend", "close", "open"
 # Everything that a model is fed goes to a file too, for the desktop to decide on.
@@ -22,11 +19,6 @@ LOGGING = """
         return sound
     listener.capture.read = logged
     """
-
-
-def members(archive, wanted):
-    with tarfile.open(archive, "r|xz") as tar:
-        return {each.name: tar.extractfile(each).read() for each in tar if wanted(each.name)}
 
 
 @pytest.fixture
@@ -54,34 +46,26 @@ def on_board(native_board, midge_command):
 
 
 def test_emg_from_electrodes_to_a_new_wearers_intent(
-    reference, native_board, wire, on_board, midge_command, tmp_path
+    public, native_board, wire, on_board, midge_command, tmp_path
 ):
-    files = members(
-        reference("data/emg_myo_armband/myo_armband.tar.xz"),
-        lambda name: (
-            name.endswith(".dat")
-            and ("EvaluationDataset/Male0/" in name or "EvaluationDataset/Female0/" in name)
-        ),
-    )
+    people = dict(public_data.myo_armband(public(public_data.MYO_ARMBAND)))
 
-    def wear(person, session, cycles):
-        """The armband's 200 Hz counts, at 500 Hz, in volts on an electrode's offset."""
-        signals = {}
-        for index, label in enumerate(GESTURES):
-            names = [f"{person}/{session}/classe_{7 * cycle + index}.dat" for cycle in cycles]
-            data = b"".join(files[name] for name in files if name.endswith(tuple(names)))
-            counts = np.frombuffer(data, "<i2").reshape(-1, 8).astype(float)
-            signals[label] = resample_poly(counts, 5, 2) * 8e-6 + 0.02
+    def wear(person, session):
+        """A cycle of the armband's 200 Hz counts, at 500 Hz, in volts on an electrode's offset."""
+        signals = {
+            take.label: resample_poly(take.counts * take.sensor.scale, 5, 2) + 0.02
+            for take in people[person][session].takes[:7]
+        }
         wire("ads1298", signals, {"rate": 500})
 
     data, model, link = tmp_path / "data", tmp_path / "hand.midge", native_board
-    wear("Male0", "training0", [0])
+    wear("Male0", 0)
     on_board("record", data, *GESTURES, "--seconds=2.5", "--prepare=0")
     assert midge_command("train", data, "-o", model, "--epochs=40")["validation"]["accuracy"] > 0.8
     on_board("deploy", model, "--learn")
 
     def decode():
-        wear("Female0", "Test0", [0])
+        wear("Female0", 1)
         link.run("""
             from sensor import cue, sensor
             from midge_device.decoder import Decoder
@@ -105,7 +89,7 @@ def test_emg_from_electrodes_to_a_new_wearers_intent(
         labels = np.array(load(model).labels)[np.r_[0, 0, 0, index]].reshape(7, 30)
         return (labels[:, 8:].T == GESTURES).mean()
 
-    wear("Female0", "training0", [0])
+    wear("Female0", 0)
     link.run(
         """
         from sensor import sensor
@@ -125,29 +109,24 @@ def test_emg_from_electrodes_to_a_new_wearers_intent(
     levels = link.eval("list(listener.levels)")
     on_board("pull", "hand", "-o", tmp_path / "pulled.midge")
     pulled = load(tmp_path / "pulled.midge")
+    assert pulled.settings["decision"]["levels"] == levels
     assert levels != load(model).settings["decision"]["levels"]
-    pulled.settings["decision"]["levels"] = levels
     expected = sensing.replay(pulled, heard)
     assert index.tolist() == expected.index.tolist()
     assert np.abs(speed - expected.speed).max() <= 1
 
 
 def test_bearings_from_vibration_to_an_alarm_at_another_load(
-    reference, native_board, wire, on_board, midge_command, tmp_path
+    public, native_board, wire, on_board, midge_command, tmp_path
 ):
     records = {"healthy": (97, 97), "inner race": (105, 106), "outer race": (130, 131)}
-    names = {f"{number}.mat" for pair in records.values() for number in pair}
-    found = members(
-        reference("data/cwru_bearing/cwru.tar.xz"), lambda name: name.split("/")[-1] in names
-    )
-    files = {name.split("/")[-1]: content for name, content in found.items()}
+    folder = public(public_data.CWRU)
 
     def mount(load_hp):
         """The one healthy record, at 48 kHz, is cut in two by time."""
         signals = {}
         for label, numbers in records.items():
-            number = numbers[load_hp]
-            g = loadmat(io.BytesIO(files[f"{number}.mat"]))[f"X{number:03}_DE_time"]
+            g = public_data.cwru(folder, numbers[load_hp]).g[:, :1]
             if label == "healthy":
                 g = np.array_split(resample_poly(g, 1, 4), 2)[load_hp]
             signals[label] = resample_poly(g[:30_000], 20, 9)

@@ -1,12 +1,10 @@
 """`midge record` against virtual boards with simulated sensors."""
 
-import io
 import json
 import os
 import select
 import subprocess
 import sys
-import tarfile
 import threading
 import time
 import tty
@@ -22,6 +20,7 @@ from midge_desktop.cli import main
 from midge_desktop.recording import simulated, wiring
 from midge_desktop.recording.lines import TakeBuilder
 from midge_desktop.recording.store import PAUSE
+from midge_desktop.sensing import public_data
 
 VOLTS, G = 2.4 / 6 / (2**23 - 1), 0.488e-3
 
@@ -101,15 +100,9 @@ def assert_played_from(counts, source):
 
 
 @pytest.mark.parametrize("family", ["stm32", "esp32"])
-def test_real_emg_arrives_intact(start, record, reference, tmp_path, family):
-    sources = {}
-    with tarfile.open(reference("data/emg_myo_armband/myo_armband.tar.xz"), "r|xz") as archive:
-        for member in archive:
-            if member.name.endswith(".dat") and len(sources) < 3:
-                values = np.frombuffer(archive.extractfile(member).read(), "<i2")
-                sources[f"gesture {len(sources)}"] = values.reshape(-1, 8).astype(int) * 167
-            if len(sources) == 3:
-                break
+def test_real_emg_arrives_intact(start, record, public, tmp_path, family):
+    _, rounds = next(public_data.myo_armband(public(public_data.MYO_ARMBAND)))
+    sources = {take.label: take.counts.astype(int) * 167 for take in rounds[0].takes[:3]}
     board = start("ads1298", {k: v * VOLTS for k, v in sources.items()}, family=family)
     report = record(board.port, *sources, "--seconds=1", "--repeat=2")
     made = recording.read(tmp_path / "out")
@@ -121,12 +114,8 @@ def test_real_emg_arrives_intact(start, record, reference, tmp_path, family):
     assert made.sensor.scale == pytest.approx(VOLTS, rel=1e-5)
 
 
-def test_real_bearing_vibration_arrives_intact(start, record, reference, tmp_path):
-    loadmat = pytest.importorskip("scipy.io").loadmat
-    with tarfile.open(reference("data/cwru_bearing/cwru.tar.xz"), "r|xz") as archive:
-        member = next(member for member in archive if member.name.endswith(".mat"))
-        variables = loadmat(io.BytesIO(archive.extractfile(member).read()))
-    g = np.hstack([values for name, values in variables.items() if name.endswith("_time")])
+def test_real_bearing_vibration_arrives_intact(start, record, public, tmp_path):
+    g = public_data.cwru(public(public_data.CWRU), 118).g
     source = np.round(g / G).astype(int)
     report = record(start("iis3dwb", {"fault": source * G}).port, "fault", "--seconds=4")
     [stretch] = recording.read(tmp_path / "out").stretches()

@@ -46,7 +46,7 @@ def read_array(path: Path, request: Request) -> Samples:
 
 def read_archive(path: Path, request: Request) -> Samples:
     """Named arrays, from NumPy or MATLAB."""
-    arrays = _load_matlab(path) if path.suffix.lower() == ".mat" else _load_numpy(path)
+    arrays = load_matlab(path) if path.suffix.lower() == ".mat" else _load_numpy(path)
     if "layout" in arrays and "x" in arrays:
         return _read_own(arrays, request)
     options = request.options
@@ -149,7 +149,7 @@ def _load_numpy(path: Path) -> dict[str, Array]:
             ) from error
 
 
-def _load_matlab(path: Path) -> dict[str, Array]:
+def load_matlab(path: Path) -> dict[str, Array]:
     from scipy.io import loadmat
     from scipy.io.matlab import MatReadError
 

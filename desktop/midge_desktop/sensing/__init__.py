@@ -1,17 +1,24 @@
 """From recordings to a model that decides, and its decisions. docs/decisions.md is the manual."""
 
 from midge_desktop.sensing.presets import assemble, front_end, hidden_layers
-from midge_desktop.sensing.replaying import Decisions, replay
+from midge_desktop.sensing.replaying import Decisions, replay, score_stream
+from midge_desktop.sensing.standing_in import ADS1298, IIS3DWB, as_counts, calibrated, converted
 from midge_desktop.sensing.windowing import commissioned, read_recordings, split, windows
 
 __all__ = [
+    "ADS1298",
+    "IIS3DWB",
     "Decisions",
+    "as_counts",
     "assemble",
+    "calibrated",
     "commissioned",
+    "converted",
     "front_end",
     "hidden_layers",
     "read_recordings",
     "replay",
+    "score_stream",
     "split",
     "windows",
 ]

@@ -103,10 +103,36 @@ def score_decisions(model: Model, recordings: Recordings) -> Score:
         labels = np.array([as_text(take.label) for take in made.takes], object)
         true_parts.append(labels[decisions.take])
     said, true = np.concatenate(said_parts), np.concatenate(true_parts)
-    rest = Decider(model.copy()).label
+    return _score(said, true, Decider(model.copy()).label)
+
+
+def score_stream(
+    model: Model, recording: Recording, settle: float = 1, **changes: Any
+) -> tuple[Score, Array]:
+    """Replay takes that follow one another without a pause, each from its cue to the next.
+
+    Also gives each movement's seconds from its cue to the first right decision, or infinity. The
+    first `settle` seconds of a rest are for letting go, and not judged. Keywords change the rule.
+    """
+    check_sensor(model, recording.sensor, "this")
+    takes, rate = recording.takes, recording.sensor.rate
+    decisions = replay(model, np.concatenate([take.counts for take in takes]), **changes)
+    cues = np.cumsum([0, *(len(take.counts) for take in takes[:-1])])
+    number = np.searchsorted(cues, decisions.frame) - 1
+    seconds = (decisions.frame - cues[number]) / rate
+    labels = np.array([as_text(take.label) for take in takes], object)
+    said, true, rest = decisions.label, labels[number], Decider(model.copy(), **changes).label
+    responses = np.full(len(takes), np.inf)
+    np.minimum.at(responses, number[said == true], seconds[said == true])
+    judged = (true != rest) | (seconds > settle)
+    return _score(said[judged], true[judged], rest), responses[labels != rest]
+
+
+def _score(said: Array, true: Array, rest: str) -> Score:
     active, acted = true != rest, said != rest
     shares = (said == true)[active], (acted & (said != true))[active], acted[~active]
-    return Score(len(said), *(float(share.mean()) if share.size else None for share in shares))
+    right, wrong, during_rest = (float(share.mean()) if share.size else None for share in shares)
+    return Score(len(said), right, wrong, during_rest)
 
 
 def _stretches(model: Model, source: Recording | Array) -> Iterator[tuple[int, int, Array]]:
