@@ -62,7 +62,7 @@ class Source:
     backlog = 0  # frames that it can hold itself, and may deliver all at once
     soft = False  # whether its handler waits for native code to return; known once started
     simulated = False
-    owner: "Capture | None" = None  # the last to start it
+    owner: "Capture | None" = None  # the one that has it running
 
     def check(self, needs: "dict[str, Any]") -> None:
         """Refuse to serve a model that was trained with other settings."""
@@ -136,6 +136,7 @@ class Capture:
 
     def stop(self) -> None:
         """Stop the source. What the ring holds can still be read."""
+        self.source.owner = None
         self.source.stop()
 
     @property

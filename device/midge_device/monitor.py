@@ -53,10 +53,9 @@ class Monitor(Listener):
             self._snapshot()
             for index, value in enumerate(array("f", bytes(self._memory[self._middle :]))):
                 mean[index] += value / snapshots
-        for _ in range(2):  # both slots, so that either can stand in for the other
-            self._kept(bytes(mean))
-        self._install(bytes(mean))
+        self._install(self._kept(bytes(mean)))
         self.reset()
+        self._kept(bytes(mean))  # in the other slot too, so that either can stand in
 
     def change(self) -> "list[float]":
         """How far each band of the latest fingerprint lies above the baseline. This allocates."""

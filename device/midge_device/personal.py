@@ -1,8 +1,6 @@
 """Fitting a classifier to one wearer or machine, at the REPL. See docs/personalising.md."""
 
 import gc
-import sys
-import time
 
 from midge import MidgeError, const
 from midge.opening import packed
@@ -52,32 +50,24 @@ class Session:
         sequences: bool = False,
         observer: "Any" = None,
     ) -> None:
-        self.model = model
-        self._sensor = self._effort = self._baseline = None
+        self.model, self._sequences, self._observer = model, sequences, observer
+        self._prompter: "Any" = None
         try:
-            packed(self._open, model)
+            packed(self._open, (source, seconds, count, prepare, cue))
         except MemoryError:
             raise MidgeError("the heap has no room for a session: use a smaller model")
-        is_plain = hasattr(source, "rate") or callable(source) or source is None
-        self._source: "Any" = source if is_plain else iter(source)
-        self._cue = cue or getattr(sys.modules.get("sensor"), "cue", None)
-        self._seconds, self._count, self._prepare = seconds, count, prepare
-        self._sequences, self._observer = sequences, observer
 
     def calibrate(self, *labels: str, only: bool = False) -> bool:
         """Record these classes, or all, and unless `only` any not yet recorded. Then `train`."""
-        if self._source is None:
+        if not self._prompter:
             raise MidgeError("this session has no source: use record() and train()")
+        if self._prompter.is_sensor and self._baseline and not self._baseline[0]:
+            raise MidgeError("there is no baseline: use a commissioned Monitor's model")
         self._keeper.refresh()
         self._indices(labels)
         others = self._missing() if labels else self._classes()
         for label in [k for k in others if k not in labels and not only] + list(labels):
-            print("%s: get ready" % label)
-            if self._cue:
-                self._cue(label)
-            time.sleep(self._prepare)
-            print("%s: recording" % label)
-            self._record_source(label)
+            self._prompter.ask(label, self.record)
         report = self.train(only=only)
         print(report)
         return report.kept
@@ -146,10 +136,11 @@ class Session:
         self._keeper.reset()
         self._tell()
 
-    def _open(self, model: "Any") -> None:
+    def _open(self, prompting: "Any") -> None:
         """Take all the memory now, so that a lack of it shows before anyone is prompted."""
         from midge.keeping import Keeper
 
+        model = self.model
         if hasattr(model, "layers"):
             from midge.halves import Halves
 
@@ -158,41 +149,25 @@ class Session:
             from midge.compiled_halves import CompiledHalves
 
             self._halves = CompiledHalves(model)
+        settings = self._effort = self._baseline = None
         if self._halves.about["decides"]:
             from midge.decisions import memory_of, settings_of
 
             settings = settings_of(model)
-            self._sensor, self._effort = (
-                settings.get("sensor"),
-                memory_of(model, settings, "Effort"),
-            )
+            self._effort = memory_of(model, settings, "Effort")
             self._baseline = memory_of(model, settings, "Baseline")
+        if prompting[0] is not None:
+            from midge_device.prompting import Prompter
+
+            self._prompter = Prompter(*prompting)
+            if self._prompter.is_sensor:
+                self._prompter.connect(model, (settings or {}).get("sensor", {}), self._observer)
         self._keeper = Keeper(self._halves, self._baseline)
         self._keeper.refresh()
 
     def _tell(self) -> None:
         if self._observer:
             self._observer.refresh()
-
-    def _record_source(self, label: str) -> None:
-        source = self._source
-        if hasattr(source, "rate"):
-            from midge_device.capture import Capture
-
-            source.check(self._sensor or {})
-            if self._baseline and not self._baseline[0]:
-                raise MidgeError("there is no baseline: use a commissioned Monitor's model")
-            size = 1
-            for length in self.model.input_shape:
-                size *= length
-            with Capture(source, max(size // source.channels, 1)) as capture:
-                capture.interleave(self.model)
-                block, count = capture.new_block(), int(self._seconds * source.rate / capture.hop)
-                self.record(label, (block if capture.read(block) else None for _ in range(count)))
-        elif callable(source):
-            self.record(label, (source() for _ in range(self._count)))
-        else:
-            self.record(label, (x for _, x in zip(range(self._count), source)))
 
     def _features(self, samples: "Iterable[Any]", efforts: "list[int]") -> "Iterator[Any]":
         """One row for each window that is full and new. `efforts` gets their count and sum."""
@@ -233,9 +208,8 @@ class Session:
     def _can_guess(self, label: str) -> bool:
         """Whether the population can stand in for a class, with nothing of the wearer's lost."""
         about, index = self._halves.about, self._keeper.labels.index(label)
-        return (
-            bool(about.get("prior") and index < about["classes"]) and not self._keeper.saved[index]
-        )
+        is_known = about.get("prior") and index < about["classes"]
+        return bool(is_known and not self._keeper.saved[index])
 
     def _indices(self, labels: "Any") -> "list[int]":
         """The outputs of these labels. Unknown ones get the spare outputs in turn."""

@@ -24,7 +24,7 @@ class CompiledModel:
     _source: "Any"  # the path or buffer that it came from, and its native module's checksum
     input_shape: "tuple[int, ...]"
     output_shape: "tuple[int, ...]"
-    labels: "list[str] | None"
+    labels: "Any"  # a list, or None
     warm_up: int
     period: int
 

@@ -17,6 +17,7 @@ class CompiledHalves:
             raise MidgeError(self.about)
         tensors, self.places = overlay.tensors(file, description, model._blocks)
         self.origin, self._labels = (file.path, file.fingerprint), description["labels"]
+        model._routines = self.about["routines"]
         self.model, self._run, self.read = model, model._run, tensors.get
 
     def embed(self, x: "Any", out: "Any") -> None:

@@ -52,7 +52,8 @@ class Halves:
         self.model, layers = model, model.layers
         about = self.about = dict(model.settings.get("personal", {}))
         learning = [layer.index for layer in layers if layer.learns]
-        path, fingerprint, places = model.origin or (None, 0, {})
+        origin: "Any" = model.origin or (None, 0, {})
+        path, fingerprint, places = origin
         self.origin = path, fingerprint
         self.places = {
             (index, name): places.get((index, name))

@@ -67,6 +67,7 @@ class Keeper:
 
     def save(self) -> None:
         """If this raises anything, the flash holds the old model."""
+        self._check_file()
         halves, notes = self._halves, {"labels": self.labels[:], "stamp": self._stamp}
         if any(self.levels):
             notes["levels"] = self.levels[:]
@@ -114,6 +115,7 @@ class Keeper:
 
     def _change(self, action: "Any", *arguments: "Any") -> None:
         """Alter the flash. The model in RAM then follows it, even after an interruption."""
+        self._check_file()
         try:
             action(*arguments)
             self._reload()
@@ -128,6 +130,12 @@ class Keeper:
         self._halves.adopt(notes)
         self._stamp = -1
         self.refresh()
+
+    def _check_file(self) -> None:
+        """Beside another model, this one's overlay would stop it loading."""
+        with Container(self._path) as file:
+            if file.fingerprint != self._fingerprint:
+                raise MidgeError("%s has changed: load it again" % self._path)
 
     def _notes(self) -> "Any":
         return overlay.notes(overlay.load(self._path, self._fingerprint, low=overlay.NOTES))

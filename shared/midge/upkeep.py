@@ -21,9 +21,9 @@ class Upkeep:
 
     def save(self) -> None:
         """Keep what has been learned beside the model's file, where `midge.load` finds it."""
-        tensors, (path, fingerprint, places) = self._model.tensors, self._model.origin
         from midge.committing import commit
 
+        tensors, (path, fingerprint, places) = self._model.tensors, self._model.origin
         if not path:
             raise MidgeError("this model has no file to save beside: load it by its path")
         self._model.flush()

@@ -48,3 +48,9 @@ def test_every_shared_module_imports_on_micropython(ulab_board):
     for name in library.sources():
         if name.startswith("midge/"):
             ulab_board.run(f"import {library.module_name(name)}")
+
+
+def test_viper_functions_compile_from_source_as_mip_installs_them(native_board):
+    for name in "midge/decisions.py", "midge/peaks.py":
+        native_board.put(Path(name).name, library.sources()[name].read_bytes())
+        native_board.run(f"import {Path(name).stem}")

@@ -9,6 +9,7 @@ from midge_desktop.board import storage, timing
 from midge_desktop.board.link import BoardError, Link
 from midge_desktop.compiler import compile_model
 from midge_desktop.deploy import deploy
+from midge_desktop.deploy.pulling import pull
 from midge_desktop.recording import simulated
 
 # A source with no chip behind it, which is quick enough for very long runs.
@@ -127,7 +128,7 @@ def test_another_sensor_is_refused(emg_model, native_board):
         model = midge.load("hand.midge")
         sensor.scale *= 2  # half the gain
         """)
-    for code in "Decoder(model, sensor)", "Session(model, sensor, prepare=0).calibrate()":
+    for code in "Decoder(model, sensor)", "Session(model, sensor)":
         with pytest.raises(BoardError, match="sensor with scale"):
             native_board.run(code)
 
@@ -201,6 +202,9 @@ def test_a_monitor_keeps_its_baseline_through_resets_and_new_models(
     with pytest.raises(BoardError, match="replace=True"):
         link.run("monitor.commission()")
     assert link.eval("[check() for _ in range(3)], monitor.alarm") == (["healthy"] * 3, False)
+    kept = link.eval("bytes(monitor._kept())")
+    (pulled,) = (k for k in pull("pump", link)[0].layers if k.type_name == "Baseline")
+    assert pulled.weights["baseline"].tobytes() == kept
 
     model.layers[-1].weights["bias"] += 0.01  # as if trained again
     deploy(model, "pump", link, forget=True)

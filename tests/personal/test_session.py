@@ -281,7 +281,7 @@ def test_ram_and_flash_agree_after_a_late_interruption(quick, action):
         def interrupted(notes):
             del halves.adopt
             raise KeyboardInterrupt
-        halves.adopt, session._count = interrupted, 20
+        halves.adopt, session._prompter._count = interrupted, 20
         try: session.{action}()
         except KeyboardInterrupt: halves = None
         """)
@@ -289,6 +289,18 @@ def test_ram_and_flash_agree_after_a_late_interruption(quick, action):
     in_ram = quick.outputs()
     quick.restart()
     np.testing.assert_array_equal(quick.outputs(), in_ram)
+
+
+def test_a_session_writes_nothing_beside_another_model(desktop):
+    desktop.install(factory("features"))
+    desktop.calibrate()
+    desktop.run("model.save('hand.midge')")
+    expected = desktop.outputs()
+    for action in "calibrate", "reset":
+        with pytest.raises(MidgeError, match="has changed"):
+            desktop.run(f"session.{action}()")
+    desktop.restart()
+    np.testing.assert_array_equal(desktop.outputs(), expected)
 
 
 def test_speed_levels_follow_the_model(quick):

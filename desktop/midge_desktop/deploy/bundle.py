@@ -87,6 +87,8 @@ def prepare(
         smaller = "prune it" if model.layers[0].quant else "quantize or prune it"
         if build and build.learns:
             smaller = "let fewer layers learn (--learn-layers) with --optimizer sgd, " + smaller
+        if later.session and model.settings["personal"].get("source") == "features":
+            smaller = "train it with fewer hidden layers (LDA uses none), " + smaller
         share = f", {later.session:,} of them to calibrate," * bool(later.session)
         raise MidgeError(
             f"the model needs {heap:,} bytes of heap{share} and the board has "

@@ -4,8 +4,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
+
 from midge import MidgeError, overlay
 from midge.model import Model
+from midge.signals.gauges import Baseline
 from midge_desktop.board import storage
 from midge_desktop.board.description import Description
 from midge_desktop.board.link import Link
@@ -40,6 +43,19 @@ def fetch(link: Link, model_path: str, copy: Path) -> bool:
             "with `mpremote rm`, which leaves an earlier model or the factory's"
         )
     return bool(whole and whole[-1][2])
+
+
+def take_baseline(link: Link, model_path: str, model: Model) -> bool:
+    """Give `model` the baseline that the board has measured. Whether there is one."""
+    for layer in model.layers:
+        if isinstance(layer, Baseline):
+            with TemporaryDirectory() as folder:
+                if fetch(link, model_path + _BASELINE, copy := Path(folder, "baseline")):
+                    key = model.settings.get("decision", {}).get("key", 0)
+                    data = overlay.load(str(copy), key)[0]
+                    layer.weights["baseline"] = np.frombuffer(data, "<f4")
+                    return True
+    return False
 
 
 def check_nothing_is_lost(link: Link, board: Description, bundle: Bundle) -> bool:

@@ -29,11 +29,12 @@ def pull(name: str | None, port: str | Link | None = None) -> tuple[Model, bool]
             model: Model = midge.load(copy)
         except MidgeError as error:
             raise MidgeError(str(error).replace(str(copy), f"the board's {path}")) from error
+        has_baseline = learned.take_baseline(link, path, model)
     model.origin = None
     if has_learned:  # standardising is now folded into the weights, and must not happen twice
         for key in ("centres", "spreads"):
             model.settings.get("personal", {}).pop(key, None)
-    return model, has_learned
+    return model, has_learned or has_baseline
 
 
 def _model_path(link: Link, name: str | None) -> str:

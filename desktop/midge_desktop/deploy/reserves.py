@@ -7,6 +7,7 @@ from midge import MidgeError
 from midge.halves import find_cut
 from midge.model import Model
 from midge.replay import capacity
+from midge.signals.gauges import Baseline
 from midge_desktop.board import application
 from midge_desktop.board.description import Description
 from midge_desktop.compiler.training import Recipe
@@ -27,13 +28,15 @@ class Reserves:
 
 
 def reserves(model: Model, board: Description, learn: bool | Recipe) -> Reserves:
-    scale = 2 if board.architecture in ("x64", "rv64imc") else 1
+    scale: float = 2 if board.architecture in ("x64", "rv64imc") else 1
+    if board.frozen_library:  # a guess on the safe side, as bytecode and names then take no heap
+        scale /= 2
     buffers = _BLOCKS * 4 * math.prod(model.input_shape) if application.listener(model) else 0
-    listening = _LISTENER_BYTES * scale + buffers if buffers else 0
+    listening = int(_LISTENER_BYTES * scale) + buffers if buffers else 0
     slots = [
         2 * _ENTRY_BYTES + 4 * math.prod(layer.input_shape)
         for layer in model.layers
-        if layer.type_name == "Baseline"
+        if isinstance(layer, Baseline)
     ]
     session = 0
     if learn:
@@ -47,7 +50,7 @@ def reserves(model: Model, board: Description, learn: bool | Recipe) -> Reserves
             settings = model.settings["personal"]
             copies = sum(sizes[-1]) if settings.get("method") == "lda" else sum(map(sum, sizes))
             copies += 2 * sum(sizes[0]) * ("spreads" in settings)  # while it standardises
-            session = _SESSION_BYTES * scale + examples + copies + buffers
+            session = int(_SESSION_BYTES * scale) + examples + copies
     return Reserves(listening, session, slots * 2)
 
 

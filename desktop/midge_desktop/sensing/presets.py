@@ -139,10 +139,9 @@ def front_end(
         check_sensor(front, made.sensor, name)
     if isinstance(last := front.layers[-1], Baseline):
         _set_usual_baseline(front, last, recordings)
-    # What a board measures stays valid for as long as features keep their meaning.
-    meaning = [describe(sensor), *(_meaning(layer) for layer in front.layers)]
-    meaning += labels if isinstance(last, Effort) else []
-    front.settings["decision"]["key"] = crc32(json.dumps(meaning).encode()) >> 2
+        # A machine's baseline stays valid for as long as features keep their meaning.
+        meaning = [describe(sensor), *(_meaning(layer) for layer in front.layers)]
+        front.settings["decision"]["key"] = crc32(json.dumps(meaning).encode()) >> 2
     return front
 
 

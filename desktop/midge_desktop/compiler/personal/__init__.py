@@ -21,7 +21,7 @@ from ..program import WORD, Buffer, Routine, Step, Tensor
 from ..training import Learning, LearningProgram, loss
 from .discriminant import Discriminant
 
-SESSION = ("midge_device/__init__.py", "midge_device/personal.py")
+SESSION = ("midge_device/__init__.py", "midge_device/personal.py", "midge_device/prompting.py")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,14 @@ class PersonalProgram(LearningProgram):
     personal: dict[str, Any] | str  # what a session needs to know, or why there can be none
 
     def description(self, offsets: Mapping[Buffer, int]) -> dict[str, Any]:
-        return super().description(offsets) | {"personal": self.personal}
+        """A board keeps the routines' names in RAM, so it learns a session's only from one."""
+        names = list(self.routines)
+        if isinstance(self.personal, str):
+            return super().description(offsets) | {"personal": self.personal}
+        return super().description(offsets) | {
+            "routines": names[: names.index("embed")],
+            "personal": self.personal | {"routines": names},
+        }
 
     @property
     def modules(self) -> list[str]:
