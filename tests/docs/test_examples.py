@@ -106,10 +106,9 @@ def with_whole_library(reader):
     reader.plug_in("ads1298", library=True)
 
 
-def with_a_hand_model(reader):
+def small_flash(reader):
     recording("arm", EMG, ["rest", "open"], 4000)
-    reader.plug_in()
-    reader.command("midge train arm -o hand.midge")
+    reader.plug_in(flash_bytes=112 * 1024)
 
 
 def with_models(reader):
@@ -169,7 +168,7 @@ def frozen(reader):
 
 STAGES = {
     "README.md": with_emg_sensor,
-    "docs/boards.md": with_a_hand_model,
+    "docs/boards.md": small_flash,
     "docs/c.md": with_models,
     "docs/capture.md": with_whole_library,
     "docs/converting.md": converting,
@@ -194,7 +193,12 @@ ON_BOARD = {
     "docs/capture.md#simulators": ("", None),
     "docs/decisions.md#": ("drive = print\n", None),
     "docs/decisions.md#the-rule": (LOAD_HAND, None),
-    "docs/decisions.md#the-decoder": ("", None),
+    "docs/decisions.md#the-decoder": (
+        "from midge_device.decoder import Decoder\n"
+        "from midge_device.personal import Session\n"
+        "from sensor import sensor\n",
+        None,
+    ),
     "docs/decisions.md#the-monitor": (SIMULATED + "report = print\n", pump),
     "docs/decisions.md#peaks": (
         "import midge; model = midge.load('cells.midge'); picture = range(36)\n",
