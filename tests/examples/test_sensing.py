@@ -1,0 +1,64 @@
+"""The prosthetic hand and predictive maintenance in quick mode, and the simulator's physics."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from examples.predictive_maintenance.machines import Machine, velocity
+from scipy.signal import hilbert
+
+from midge_desktop.sensing import IIS3DWB
+
+FRAMES = 1 << 17
+
+
+def test_prosthetic_hand(run_example):
+    results = run_example("prosthetic_hand", "emg_myo_armband", "emg_myo_readings")
+    held = {
+        row["method"]: row["mean %"]
+        for row in results["Held gestures of new wearers, after one cycle"]
+    }
+    assert held["midge"] > max(held["midge, not calibrated"], held["standard LDA"])
+    rules = {row["rule"]: row for row in results["The same, replayed through the decoder"]}
+    assert rules["deployed"]["wrong %"] < rules["no rule"]["wrong %"]
+    assert rules["no rule"]["median response, s"] < rules["deployed"]["median response, s"] < 1
+    assert any(line.endswith("saved") for line in results["board"])
+    assert len({line.split()[0] for line in results["board"] if "at speed" in line}) >= 6
+
+
+def test_ninapro(reference):
+    script = Path(__file__).parents[2] / "examples/prosthetic_hand/ninapro.py"
+    command = [sys.executable, script, reference("data/emg_ninapro_db1/S1_A1_E1.mat")]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert min(map(float, printed.split()[-3:])) > 40  # of 13 classes
+
+
+def test_predictive_maintenance(run_example):
+    results = run_example("predictive_maintenance", "cwru_bearing")
+    assert results["New simulated machines"][0]["test %"] > 85
+    for row in results["Median days of warning, of the machines that had any"]:
+        assert row["midge"] > row["ISO 10816"]
+    assert results["Real bearings"][0]["midge %"] >= 99
+    assert results["board"][0] == "commissioned"
+    assert results["board"][1].startswith("no alarm")
+    assert results["board"][-1] == "ALARM: outer race"
+
+
+def test_velocity_of_a_pure_tone():
+    g = 0.1 * np.sin(2 * np.pi * 50 * np.arange(FRAMES) / IIS3DWB.rate)[:, None]
+    expected = 980.665 / (2 * np.pi * 50) / np.sqrt(2)
+    assert velocity(g / IIS3DWB.scale) == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("fault", "per_turn"), [("outer race", 3.58), ("inner race", 5.42), ("gear tooth", 1)]
+)
+def test_impacts_come_at_the_faults_rate(fault, per_turn):
+    hertz = np.fft.rfftfreq(FRAMES, 1 / IIS3DWB.rate)
+    spectrum = np.fft.rfft(Machine(1).vibration(FRAMES, fault, 0.5)[:, 0])
+    shaft = hertz[np.argmax(abs(spectrum) * (hertz < 30))]
+    envelope = abs(hilbert(np.fft.irfft(spectrum * (hertz > 1400))))
+    lines = abs(np.fft.rfft(envelope)) * ((hertz > 10) & (hertz < 1.5 * per_turn * shaft))
+    assert hertz[lines.argmax()] == pytest.approx(per_turn * shaft, rel=0.01)
