@@ -1,65 +1,26 @@
-"""The digit CNN on MNIST: accuracy as float32 and as int8.
+"""The C library's digit CNN, as examples/digits trains it: Cortex-M4 code against the reference.
 
-The last 6,000 training digits choose the epoch; the test digits choose nothing. Training takes
-some minutes of one core, so the float model is kept under build/.
+Training takes a minute or two of one core, so the example's model is used if it is there.
 """
 
 import argparse
 import sys
-import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from examples.digits.train import read_digits, train
 
-import midge_desktop
-from midge import Adam, Conv2D, Dense, Dropout, MaxPool2D, Model
-from midge_desktop import emulation
-from midge_desktop.data import Dataset, read
-from midge_desktop.profiling import profile
-from midge_desktop.training import evaluate, fit
-from midge_desktop.training.augmentation import Shift
+from midge import Model
+from midge_desktop import emulation, quantize
+from midge_desktop.example import Example
+from midge_desktop.training import evaluate
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT.parent / "shared" / "data" / "mnist"
-FLOAT_MODEL = ROOT / "build" / "digits_float.midge"
-INT8_MODEL = ROOT / "build" / "digits_int8.midge"
-TRAINING_DIGITS = 54_000
-CALIBRATION_DIGITS = EMULATED_DIGITS = 1_000
-
-
-def train(digits: Dataset) -> Model:
-    """The model takes grey levels from 0 to 255."""
-    layers = [
-        Conv2D(8, 5, padding="same", activation="relu"),
-        MaxPool2D(2),
-        Conv2D(16, 5, padding="same", activation="relu"),
-        MaxPool2D(2),
-        Dense(120, "relu"),
-        Dropout(0.3),
-        Dense(20, "relu"),
-        Dense(10, "softmax"),
-    ]
-    model = Model((28, 28, 1), layers, digits.labels)
-    scaled = Dataset(digits.x / 255, digits.y)
-    start = time.process_time()
-    history = fit(
-        model,
-        scaled.take(slice(TRAINING_DIGITS)),
-        validation=scaled.take(slice(TRAINING_DIGITS, None)),
-        epochs=20,
-        batch_size=64,
-        optimizer=Adam(0.002, weight_decay=0.01),
-        decay="cosine",
-        patience=0,
-        augment=Shift(2),
-    )
-    if history.stopped == "interrupted":
-        raise KeyboardInterrupt
-    print(f"trained in {time.process_time() - start:.0f} s of CPU; kept: {history.best}")
-    model.layers[0].weights["kernel"] /= 255
-    return model
+NAME = "c_library_cnn"
+DIGITS = 1_000  # to calibrate on, and to emulate
 
 
 def main(arguments: Sequence[str] = ()) -> None:
@@ -69,31 +30,19 @@ def main(arguments: Sequence[str] = ()) -> None:
     if not folder.is_dir():
         print("digits: skipped; give the MNIST files' folder to `python -m bench.digits --data`")
         return
-    digits = read(folder / "train-images-idx3-ubyte.gz")
-    if not FLOAT_MODEL.exists():
-        FLOAT_MODEL.parent.mkdir(exist_ok=True)
-        with threadpool_limits(1):
-            train(digits).save(FLOAT_MODEL)
-    model = midge_desktop.load(FLOAT_MODEL)
-    quantized = midge_desktop.quantize(model, digits.x[:CALIBRATION_DIGITS])
-    quantized.save(INT8_MODEL)
-    test = read(folder / "t10k-images-idx3-ubyte.gz", model)
+    example = Example(ROOT / "examples/digits", ROOT / "build/examples/digits", folder, reuse=True)
+    example.output.mkdir(parents=True, exist_ok=True)
+    training, validation, test = read_digits(example)
+    model = example.trained(NAME, partial(train, example, NAME, training, validation))
+    quantized, x = quantize(model, training.x[:DIGITS]), test.x[:DIGITS]
     print(f"digits, float32: {evaluate(model, test).headline()}")
     print(f"digits, int8:    {evaluate(quantized, test).headline()}")
-    compiled = emulation.predict(quantized, "cortex-m4", test.x[:EMULATED_DIGITS])
-    np.testing.assert_allclose(
-        compiled, quantized.predict_batch(test.x[:EMULATED_DIGITS]), atol=1e-6
-    )
-    logits = Model(quantized.input_shape, [layer for layer in quantized.layers if layer.quant])
-    exact = emulation.predict(logits, "cortex-m4", test.x[:EMULATED_DIGITS])
-    np.testing.assert_array_equal(exact, logits.predict_batch(test.x[:EMULATED_DIGITS]))
-    report = profile(midge_desktop.compile_model(quantized, "cortex-m4"))
-    assert report.cycles
-    print(
-        f"cortex-m4: {report.cycles:,} modelled cycles ({report.cycles / report.multiply_adds:.2f} "
-        f"a multiply-add), arena {report.arena_bytes:,} bytes; its int8 scores for "
-        f"{EMULATED_DIGITS:,} digits are the integer reference's"
-    )
+    compiled = emulation.predict(quantized, "cortex-m4", x)
+    np.testing.assert_allclose(compiled, quantized.predict_batch(x), atol=1e-6)
+    logits = Model(quantized.input_shape, quantized.layers[:-2])  # less Dequantize and softmax
+    exact = emulation.predict(logits, "cortex-m4", x)
+    np.testing.assert_array_equal(exact, logits.predict_batch(x))
+    print(f"cortex-m4: its int8 scores for {DIGITS:,} digits are the integer reference's")
 
 
 if __name__ == "__main__":
