@@ -38,7 +38,7 @@ def _forget_loaders() -> None:
 
 def __getattr__(name: str) -> "Any":
     if name[0].isupper():
-        from midge.catalogue import find
+        from midge.opening import find
 
         return find(name)
     if name[0] != "_" and _ON_BOARD:  # where `from midge import module` looks nowhere else

@@ -1,8 +1,8 @@
-"""The work of `midge.load`, apart so that a board can drop it afterwards."""
+"""The work of `midge.load` and `midge.Dense`, apart so that a board can drop it afterwards."""
 
 import gc
 
-from midge import _ON_BOARD, _forget_loaders
+from midge import _ON_BOARD, MidgeError, _forget_loaders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,6 +14,7 @@ def load(source: "Any") -> "Any":
 
     with Container(source) as file:
         if file.find(b"EXEC") < 0 or not _ON_BOARD:
+            find("Model")  # says what to do on a board that lacks the array engine
             from midge.model_file import read_model
 
             return read_model(file)
@@ -22,6 +23,17 @@ def load(source: "Any") -> "Any":
         model = load_compiled(file)
     _forget_loaders()
     return model
+
+
+def find(name: str) -> "Any":
+    """A class of the array engine, which `midge deploy` leaves off a board that does not use it."""
+    try:
+        from midge.catalogue import find
+    except ImportError:
+        raise MidgeError(
+            "only compiled models run here: use `midge deploy`, with --ulab for the array engine"
+        )
+    return find(name)
 
 
 def packed(function: "Any", source: "Any") -> "Any":

@@ -1,13 +1,14 @@
 """`midge compile` and `midge profile`."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from midge import Conv2D, Dense, MaxPool2D, Model
 from midge_desktop import emulation, quantize
-from midge_desktop.board.link import Link
+from midge_desktop.board.link import BoardError, Link
 from midge_desktop.cli import main
 from midge_desktop.compiler import compile_raw
 
@@ -37,6 +38,10 @@ def test_plain_mpremote_copies_all_that_a_board_needs(
     with Link(port) as link:
         link.run("import midge; model = midge.load('my net.midge')")
         scores = link.eval("list(model.predict(x))", x=X[0].tolist())
+        link.put("plain.midge", Path(path).read_bytes())
+        for code in ("midge.load('plain.midge')", "midge.Dense"):
+            with pytest.raises(BoardError, match="only compiled models run here"):
+                link.run(code)
     np.testing.assert_allclose(scores, model.predict(X[0]), atol=1e-6)
 
 
