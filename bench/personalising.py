@@ -6,8 +6,6 @@ Instructions and heap are measured only if MIDGE_TEST_PORT is MicroPython on an 
 """
 
 import os
-import re
-import tarfile
 from bisect import bisect_left
 from collections import defaultdict
 from contextlib import ExitStack
@@ -15,8 +13,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from examples.prosthetic_hand.baselines import standard_lda
 
 from midge import EMGFeatures, Model
 from midge_desktop import emulation
@@ -25,18 +22,22 @@ from midge_desktop.board.link import BoardError, Link
 from midge_desktop.board.virtual import VirtualBoard
 from midge_desktop.compiler import RawBuild, compile_model
 from midge_desktop.data import Dataset
+from midge_desktop.data.downloads import fetch
 from midge_desktop.deploy import deploy
 from midge_desktop.deploy.pulling import pull
 from midge_desktop.personalising import choose, store
+from midge_desktop.recording import Recording
+from midge_desktop.sensing.public_data import MYO_ARMBAND, myo_armband
 from midge_desktop.text import format_table
 from midge_desktop.training import fit, front_ends
 from midge_desktop.training.cross_validation import cross_validate
 from midge_desktop.training.networks import build_model
 
-ARCHIVE = Path(__file__).parents[2] / "shared/data/emg_myo_armband/myo_armband.tar.xz"
-LABELS = ["neutral", "radial", "flexion", "ulnar", "extension", "close", "open"]
+DATA = Path(__file__).parents[2] / "shared/data/emg_myo_armband"
+LABELS = ["rest", "radial", "flex", "ulnar", "extend", "close", "open"]
 CHANNELS, WINDOW, HOP = 8, 40, 10
 FOLDS, EPOCHS = 7, 8
+NETWORKS = {"24-7": "dense(outputs, softmax)", "24-64-32-7": "64, 32"}  # the smaller first
 
 _LOAD = "import midge; model = midge.load('hand.midge')"
 _OPEN = """
@@ -71,47 +72,25 @@ _LEAVE_HEAP = """
     """
 
 
-def read(folder):
-    """By person and round: the 28 recordings, of the seven gestures in turn."""
-    people = defaultdict(lambda: defaultdict(lambda: [None] * 28))
-    with tarfile.open(ARCHIVE) as archive:
-        for member in archive:
-            if found := re.search(rf"{folder}/(\w+)/(\w+)/classe_(\d+)\.dat$", member.name):
-                counts = np.frombuffer(archive.extractfile(member).read(), "<i2")
-                people[found[1]][found[2]][int(found[3])] = counts.reshape(-1, CHANNELS)
-    return dict(sorted(people.items()))
-
-
-def windows(recordings, features):
-    x = [features(recording) for recording in recordings]
-    return np.concatenate(x), np.repeat(np.arange(len(x)) % len(LABELS), [len(part) for part in x])
-
-
-def hudgins(recording):
-    x = sliding_window_view(recording.astype(float), WINDOW, axis=0)[::HOP]
-    steps = np.diff(x)
-    crossings = [(v[..., 1:] * v[..., :-1] < 0).sum(axis=2) for v in (x, steps)]
-    return np.hstack([abs(x).mean(axis=2), abs(steps).sum(axis=2), *crossings])
-
-
-def standard_lda(calibration, tests):
-    lda = LinearDiscriminantAnalysis().fit(*windows(calibration, hudgins))
-    return lda.score(*windows(tests, hudgins))
+def windows(takes, front):
+    x = [front_ends.features(front, take.counts) for take in takes]
+    y = [LABELS.index(take.label) for take in takes]
+    return np.concatenate(x), np.repeat(y, list(map(len, x)))
 
 
 def accuracy(model, tests):
     front, rest = front_ends.split(model)
-    x, y = windows(tests, partial(front_ends.features, front))
+    x, y = windows(tests, front)
     return np.mean(rest.predict_batch(x).argmax(axis=1) == y)
 
 
-def pretrain(people):
-    """As `midge train --group person --folds 7`."""
+def pretrain(people, network):
+    """As `midge train --group person --folds 7`: the model, and its held-out accuracy."""
     front = Model((HOP, CHANNELS), [EMGFeatures(WINDOW, floor=1, counts=False, correlation=True)])
-    parts = [windows(p["training0"], partial(front_ends.features, front)) for p in people.values()]
+    parts = [windows(rounds[0].takes, front) for rounds in people.values()]
     x, y = (np.concatenate(part) for part in zip(*parts, strict=True))
     data = Dataset(x, y, LABELS, np.repeat(list(people), [len(part[1]) for part in parts]))
-    build = partial(build_model, spec="64, 32")
+    build = partial(build_model, spec=NETWORKS[network])
     folds = cross_validate(build, data, FOLDS, epochs=EPOCHS)
     choice = choose(
         data, [(f.model, np.flatnonzero(np.isin(data.groups, f.groups))) for f in folds]
@@ -119,15 +98,15 @@ def pretrain(people):
     fit(model := build(data), data, epochs=EPOCHS, progress=False)
     store(model, data, choice)
     rows = [[name, f"{value:.1%}"] for name, value in choice.accuracies.items()]
-    print(format_table([f"{choice.people} pre-training people, held out", "accuracy"], rows))
+    print(format_table([f"{choice.people} pre-training people, held out", network], rows))
     print("chosen:", choice.settings, end="\n\n")
-    return front_ends.join(front, model)
+    return front_ends.join(front, model), round(max(choice.accuracies.values()), 3)
 
 
 def start(link, calibration):
     """A board with the factory model, about to be personalised."""
-    for label, recording in zip(LABELS, calibration, strict=True):
-        link.put(f"{label}.dat", recording.tobytes())
+    for take in calibration:
+        link.put(f"{take.label}.dat", take.counts.tobytes())
     link.reset()
     link.run(_LOAD)
     link.run(_OPEN)
@@ -136,14 +115,15 @@ def start(link, calibration):
 
 def report_accuracy(link, model, people):
     scores, kept = defaultdict(list), 0
-    for person in people.values():
-        rounds, tests = person["training0"], person["Test0"] + person["Test1"]
-        start(link, rounds[:7])
+    for first, *later in people.values():
+        tests = [take for each in later for take in each.takes]
+        start(link, first.takes[:7])
         kept += link.eval("personalise()")
         scores["midge, not personalised"].append(accuracy(model, tests))
         scores["midge, one cycle"].append(accuracy(pull("hand", link)[0], tests))
-        scores["standard LDA, one cycle"].append(standard_lda(rounds[:7], tests))
-        scores["standard LDA, four cycles"].append(standard_lda(rounds, tests))
+        for name, takes in ("one cycle", first.takes[:7]), ("four cycles", first.takes):
+            percent = standard_lda(Recording(takes))(Recording(tests))
+            scores[f"standard LDA, {name}"].append(percent / 100)
     rows = [
         [name, f"{np.mean(values):.2%}", f"{np.std(values, ddof=1):.1%}", f"{min(values):.1%}"]
         for name, values in scores.items()
@@ -172,10 +152,16 @@ def report_cost(link, model, calibration):
     interpreted = timing.instructions(link, "personalise()", repeats=1) - native
     print(f"interpreter, checks and files: {interpreted:,} instructions")
     print(f"in all, at 2 cycles an instruction: {cycles + 2 * interpreted:,} of 320,000,000 cycles")
-    kibs = range(16, 144, 2)
-    own = kibs[bisect_left(kibs, True, key=partial(_fits, link, [_LOAD, _LEAVE_HEAP]))]
-    whole = kibs[bisect_left(kibs, True, key=partial(_fits, link, [_LEAVE_HEAP, _LOAD]))]
-    print(f"free heap needed once the model is loaded: {own} of 64 KiB; before: {whole} KiB")
+
+
+def report_heap(link, network, model, calibration):
+    """The least that must be free before midge is imported, to replace stored examples."""
+    deploy(model, "hand", link, learn=True, forget=True)
+    start(link, calibration)
+    link.run("personalise()")
+    kibs = range(56, 88)
+    least = kibs[bisect_left(kibs, True, key=partial(_fits, link))]
+    print(f"heap for {network}, its session and the examples: {least} of 64 KiB")
 
 
 def _running_sums(program):
@@ -184,11 +170,10 @@ def _running_sums(program):
     return {b for step in solve.steps for b in step.buffers if b.persistent} if solve else ()
 
 
-def _fits(link, steps, kib):
-    """Whether a session can be imported, and replace stored examples, with so much heap free."""
+def _fits(link, kib):
     link.reset()
     try:
-        for code in *steps, _OPEN, "personalise()":
+        for code in _LEAVE_HEAP, _LOAD, _OPEN, "personalise()":
             link.run(code, free=kib * 1024)
     except BoardError as error:
         if error.kind != "MemoryError" and "heap" not in error.reason:
@@ -198,13 +183,20 @@ def _fits(link, steps, kib):
 
 
 def main():
-    if not ARCHIVE.exists():
+    if not DATA.exists():
         print("needs ../shared/data/emg_myo_armband")
         return
-    model, people = pretrain(read("PreTrainingDataset")), read("EvaluationDataset")
+    folder = fetch(MYO_ARMBAND, DATA)
+    population, people = dict(myo_armband(folder, True)), dict(myo_armband(folder))
+    trained = {network: pretrain(population, network) for network in NETWORKS}
+    chosen = max(trained, key=lambda network: trained[network][1])  # of equals, the first
+    print(f"network chosen: {chosen}", end="\n\n")
+    model, cycle = trained[chosen][0], next(iter(people.values()))[0].takes[:7]
     with ExitStack() as stack:
         port = os.environ.get("MIDGE_TEST_PORT") or stack.enter_context(VirtualBoard()).port
         link = stack.enter_context(Link(port))
         deploy(model, "hand", link, learn=True, forget=True)
         report_accuracy(link, model, people)
-        report_cost(link, model, next(iter(people.values()))["training0"][:7])
+        report_cost(link, model, cycle)
+        for network in NETWORKS if timing.counts_instructions(link) else ():
+            report_heap(link, network, trained[network][0], cycle)
