@@ -73,10 +73,13 @@ def test_readings_skip_garbled_lines_and_trust_the_files_name(tmp_path):
     (folder := tmp_path / "_readings_right_hand/7-1").mkdir(parents=True)
     rest, moving = b"1,2,3,4,5,6,7,8,0\r\n", b"-1,2,3,4,5,6,7,-128,2\r\n"
     for number in range(1, 8):
-        (folder / f"{number}.txt").write_bytes(rest * 3 + b"-108,0\n" + moving * 2 + rest)
+        (folder / f"{number}.txt").write_bytes(rest * 300 + b"-108,0\n" + moving * 2 + rest)
     [(name, [made])] = public_data.myo_readings(tmp_path)
     found = [(take.label, len(take.counts)) for take in made.takes]
-    assert (name, len(found), found[4:6]) == ("7", 14, [("rest", 3), ("radial", 2)])
+    assert (name, len(found), found[4:6]) == ("7", 14, [("rest", 300), ("radial", 2)])
+    (folder / "2.txt").write_bytes(rest * 300 + moving.replace(b",", b";") * 5)
+    with pytest.raises(MidgeError, match=r"2\.txt is not lines"):
+        next(public_data.myo_readings(tmp_path))
 
 
 def test_ninapro_keeps_microvolts_and_tells_the_rate_by_the_electrodes(tmp_path):

@@ -37,6 +37,7 @@ _ARMBAND_ROUNDS = "training0", "Test0", "Test1"
 _COPIES = "Female7", "Female8", "Female9"  # in the pre-training set, of an evaluation person
 _READINGS_LABELS = "flex", "extend", "radial", "ulnar", "pronate", "supinate", "close"
 _READING = re.compile(rb"(?:-?\d{1,3},){8}\d")
+_MOST_GARBLED = 0.01  # of a file's lines
 _NINAPRO_RATES = {10: 100, 12: 2000}  # by the number of electrodes: DB1; DB2 and DB3
 _NINAPRO_STEPS = 1 << 22  # counts in a file's largest value
 
@@ -89,9 +90,11 @@ def _alternating(folder: Path) -> Iterator[Take]:
     """Some lines are garbled, and one file's labels are wrong: its name gives the gesture."""
     for number, label in enumerate(_READINGS_LABELS, 1):
         path = folder / f"{number}.txt"
-        if not (lines := list(filter(_READING.fullmatch, path.read_bytes().splitlines()))):
-            raise MidgeError(f"{path} has no line of 8 values and a label: fetch it afresh")
-        rows = np.loadtxt(lines, np.int16, delimiter=",", ndmin=2)
+        lines = path.read_bytes().split()
+        sound = list(filter(_READING.fullmatch, lines))
+        if len(sound) <= (1 - _MOST_GARBLED) * len(lines):
+            raise MidgeError(f"{path} is not lines of 8 values and a label: fetch it afresh")
+        rows = np.loadtxt(sound, np.int16, delimiter=",", ndmin=2)
         yield from _takes(MYO, rows[:, :-1], np.where(rows[:, -1], label, "rest"))
 
 
@@ -101,7 +104,7 @@ def ninapro(path: str | Path, rate: int | None = None) -> Recording:
     The files do not state their rate. It is taken to be DB1's with 10 electrodes, and with 12 that
     of DB2 and DB3. DB1 holds envelopes, which must not be high-passed.
     """
-    arrays = load_matlab(Path(path))
+    arrays = _arrays(Path(path))
     if not {"emg", "restimulus"} <= set(arrays):
         raise MidgeError(f"{path} lacks `emg` or `restimulus`: give a Ninapro file")
     emg, movements = arrays["emg"], arrays["restimulus"].ravel().astype(int)
@@ -112,6 +115,13 @@ def ninapro(path: str | Path, rate: int | None = None) -> Recording:
     frames = min(len(emg), len(movements))
     labels = np.array(["rest", *map(str, range(1, movements.max() + 1))])[movements[:frames]]
     return Recording(_takes(sensor, emg[:frames] / sensor.scale, labels))
+
+
+def _arrays(path: Path) -> dict[str, Array]:
+    try:
+        return load_matlab(path)
+    except MidgeError as error:
+        raise MidgeError(f"{path}: {error}") from error
 
 
 def _takes(sensor: Sensor, counts: Array, labels: Array) -> list[Take]:
@@ -134,7 +144,7 @@ class Bearing:
 
 
 def cwru(folder: Path, number: int) -> Bearing:
-    arrays = load_matlab(folder / f"{number}.mat")
+    arrays = _arrays(folder / f"{number}.mat")
     names = [f"X{number:03}_{place}_time" for place in ("DE", "FE", "BA")]
     if names[0] not in arrays:
         raise MidgeError(f"{folder / f'{number}.mat'} lacks {names[0]}: fetch it afresh")
