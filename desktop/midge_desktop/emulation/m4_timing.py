@@ -69,7 +69,6 @@ class Instruction:
 
         self.size: int = decoded.size
         self.is_it = name == "it"
-        self.needs_alignment = is_multiple
         self.is_single_load = is_single and name.startswith("ldr")
         self.can_pipeline = self.is_single_load or (is_single and len(address) == 2)
         self.address_registers = frozenset(address)
