@@ -38,9 +38,9 @@ def test_on_ulab(ulab_board, part):
             ("model.predict_batch(x)", x),
             (f"np.concatenate(tuple(model.predict(step).flatten() for step in {steps}))", x[:1]),
         ):
-            case.check(
-                array("f", ulab_board.eval(f"bytes(array('f', {outputs}.flatten()))")), given
-            )
+            # Through a file, as the text of a large output would not fit a small board's heap.
+            ulab_board.run(f"with open('y', 'wb') as f: f.write(array('f', {outputs}.flatten()))")
+            case.check(array("f", ulab_board.get("y")), given)
 
 
 @pytest.mark.parametrize(("case", "target"), rotating(CASES))
