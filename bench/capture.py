@@ -72,7 +72,7 @@ except MidgeError:
 # function, so that the call is counted and the transfer is not.
 _ISOLATE = """
 import gc, sys
-capture = Capture(sensor, rate // 20, 20_000)
+capture = Capture(sensor, rate // 20, room)
 capture.start()
 capture.wait(5 * capture.hop)
 capture.read(block)
@@ -98,9 +98,11 @@ else:
 def count_instructions(link: Link, chip: Chip) -> tuple[float, float]:
     """For each frame: in the handler, and in `Capture.read`."""
     link.reset()
-    link.run(_SIMULATE + _ISOLATE, name=chip.name, family="stm32", rate=chip.usual_rate)
+    calls, rate = 200, chip.usual_rate
+    room = calls * chip.frames + 6 * rate // 20  # frames: the handler's, and a few blocks to read
+    link.run(_SIMULATE + _ISOLATE, name=chip.name, family="stm32", rate=rate, room=room)
     read = timing.instructions(link, "capture.read(block)", 4)
-    calls, waiting = 200, link.eval("capture.waiting()")
+    waiting = link.eval("capture.waiting()")
     handler = timing.instructions(link, "handler(low)", calls)
     assert link.eval("capture.waiting()") == waiting + calls * chip.frames, "frames were refused"
     if chip.name == "iis3dwb":
