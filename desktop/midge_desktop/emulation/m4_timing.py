@@ -9,7 +9,6 @@ Cortex-M4 Technical Reference Manual (Arm DDI 0439D, sections 3.3 and 7.2.3):
 * An address register written by the instruction just before (other than by a single
   load, see above): +1.
 * LDRD/STRD: 3. LDM/STM/PUSH/POP: 1 + N. Neither pipelines with its neighbours.
-* Unaligned access: +1, or +2 for a word at an odd address.
 * Branch: 1 (TBB/TBH 3), plus the refill P when taken. The manual says 1 to 3; here P is
   1 for an immediate target, 2 for a register and 3 for a target loaded from memory,
   +1 (up to 3) when the target is a 32-bit instruction that is not word aligned.
@@ -26,7 +25,7 @@ Left out, so silicon is slower: flash wait states, caches, contention between fe
 data, a full write buffer, 32-bit loads at odd halfwords failing to pipeline, interrupts.
 Left out, so silicon is faster: an instruction that fails its IT condition pays full price,
 VLDRs never pipeline, integer work does not overlap VDIV/VSQRT.
-As on silicon, an unaligned LDRD, LDM or VLDR (or the matching store) is a fault.
+Every access is taken to be aligned, as those of compiled code are.
 """
 
 from __future__ import annotations
@@ -108,7 +107,6 @@ def _single_registers(names: list[str]) -> frozenset[str]:
 
 class BlockCost(NamedTuple):
     cycles: int
-    instructions: int
     first: Instruction
     last: Instruction
 
@@ -120,7 +118,7 @@ def cost_block(code: bytes) -> BlockCost:
         raise ValueError(f"cannot disassemble the block {code.hex()}")
     cycles = sum(instruction.cycles for instruction in body)
     cycles += sum(second.adjustment_after(first) for first, second in pairwise(body))
-    return BlockCost(cycles, len(body), body[0], body[-1])
+    return BlockCost(cycles, body[0], body[-1])
 
 
 def edge_cycles(source: BlockCost, target: BlockCost, target_address: int, adjacent: bool) -> int:
