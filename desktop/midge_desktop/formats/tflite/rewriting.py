@@ -61,12 +61,8 @@ def _dilated(chain: list[Operator]) -> Operator | None:
     if len(constants) != 4:
         return None
     block, paddings, block_back, crops = constants
-    if not np.array_equal(block, block_back) or not paddings.shape == crops.shape == (
-        block.size,
-        2,
-    ):
-        return None
-    if (paddings < crops).any():
+    are_pairs = paddings.shape == crops.shape == (block.size, 2)
+    if not np.array_equal(block, block_back) or not are_pairs or (paddings < crops).any():
         return None
     window = {"Dilations": block.ravel().tolist(), "Paddings": (paddings - crops).tolist()}
     inputs = (first.inputs[0], *convolution.inputs[1:])
