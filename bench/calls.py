@@ -28,7 +28,7 @@ from midge_desktop.text import format_table
 from midge_desktop.training import evaluate
 
 from .data import cpu_seconds
-from .learning import dense
+from .inference import dense_network
 
 SCALES = 1, 10
 NAME = "midge_bench"
@@ -86,12 +86,12 @@ Figures = dict[str, tuple[float | None, int | None]]  # by call: its time, and i
 
 def by_weights(scale: int, folder: Path) -> dict[str, Callable[[], object]]:
     sizes = 784, 128 * scale, 10
-    model, x, path = dense(sizes), np.ones(784, np.float32), folder / "model.midge"
+    model, x, path = dense_network(sizes), np.ones(784, np.float32), folder / "model.midge"
     model.learning_rate = 1e-6
     model.save(path)
     weights, loaded = model.get_weights(), midge.load(path)
     return {
-        "Model(...)": lambda: dense(sizes),
+        "Model(...)": lambda: dense_network(sizes),
         f"predict, {REPEATS} times": lambda: [model.predict(x) for _ in range(REPEATS)],
         f"classify, {REPEATS} times": lambda: [model.classify(x) for _ in range(REPEATS)],
         f"learn, {REPEATS} times": lambda: [model.learn(x, 3) for _ in range(REPEATS)],
@@ -121,7 +121,7 @@ def by_samples(scale: int, folder: Path) -> dict[str, Callable[[], object]]:
 
 
 def by_layers(scale: int, folder: Path) -> dict[str, Callable[[], object]]:
-    model = dense((8,) * (2 * scale + 1))
+    model = dense_network((8,) * (2 * scale + 1))
     return {
         "compile_model": lambda: compile_model(model, "cortex-m4").files("bench"),
         "compile_c": lambda: compile_c(model, "bench"),
@@ -187,7 +187,9 @@ def desktop() -> None:
 
 def board(link: Link) -> None:
     units = "instructions" if timing.counts_instructions(link) else "us", "bytes"
-    models = [Model(32, dense((32, 64 * scale, 8)).layers, list("abcdefgh")) for scale in SCALES]
+    models = [
+        Model(32, dense_network((32, 64 * scale, 8)).layers, list("abcdefgh")) for scale in SCALES
+    ]
     figures = (on_a_board(link, model, False, _ON_A_BOARD) for model in models)
     show("32-64-8, compiled", units, *figures)
     if not describe(link).ulab:

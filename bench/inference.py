@@ -41,8 +41,9 @@ def measure(build: RawBuild, sample: bytes) -> tuple[Measurement, int, bytes]:
     return measured, measured.cycles.total(), runner.read(build.program.output.buffer)
 
 
-def dense_network(widths: Sequence[int]) -> Model:
-    return Model((widths[0],), [*(Dense(n, "relu") for n in widths[1:-1]), Dense(widths[-1])])
+def dense_network(widths: Sequence[int], seed: int = 0) -> Model:
+    layers = [*(Dense(n, "relu") for n in widths[1:-1]), Dense(widths[-1])]
+    return Model((widths[0],), layers, seed=seed)
 
 
 def _footprint(build: RawBuild, measured: Measurement) -> list[int]:

@@ -21,13 +21,10 @@ from midge_desktop.deploy import deploy
 from midge_desktop.learning_cost import learning_cost
 from midge_desktop.text import format_table
 
+from .inference import dense_network
+
 TUNED_C = {(8, 16, 2): 2402, (16, 32, 4): 9130, (32, 64, 8): 45591, (784, 128, 64, 10): 1872476}
 DRAWS = 20
-
-
-def dense(sizes: tuple[int, ...], seed: int = 0) -> Model:
-    layers = [*(Dense(units, "relu") for units in sizes[1:-1]), Dense(sizes[-1])]
-    return Model(sizes[:1], layers, seed=seed)
 
 
 def cost(model: Model, learn: bool | Recipe = True) -> tuple[int, int, int]:
@@ -46,7 +43,7 @@ def cost(model: Model, learn: bool | Recipe = True) -> tuple[int, int, int]:
 def against_c() -> None:
     rows, ratios = [], []
     for sizes, theirs in TUNED_C.items():
-        costs = [cost(dense(sizes, seed)) for seed in range(DRAWS)]
+        costs = [cost(dense_network(sizes, seed)) for seed in range(DRAWS)]
         ours = round(fmean(cycles for cycles, _, _ in costs))
         ratios.append(theirs / ours)
         rows.append(["-".join(map(str, sizes)), theirs, ours, f"{ratios[-1]:.2f}x", *costs[0][1:]])
@@ -55,7 +52,7 @@ def against_c() -> None:
 
 
 def other_recipes() -> None:
-    small = dense((32, 64, 8))
+    small = dense_network((32, 64, 8))
     convolutions = [Conv2D(8, 3, activation="relu"), MaxPool2D(2), Conv2D(16, 3, activation="relu")]
     cnn = Model((28, 28, 1), [*convolutions, MaxPool2D(2), Dense(10, "softmax")])
     gru = Model((20,), [GRU(32), Dense(2, "softmax")])
@@ -74,7 +71,7 @@ def other_recipes() -> None:
 
 def against_ulab(link: Link) -> None:
     """Whole calls of `model.learn` from Python, on one board."""
-    model, counts = dense((32, 64, 8)), {}
+    model, counts = dense_network((32, 64, 8)), {}
     x, t = np.split(np.random.default_rng(0).uniform(-1, 1, 40), [32])
     for engine in ("ulab", "compiled"):
         deploy(model, "bench", link, learn=True, ulab=engine == "ulab", forget=True)
