@@ -104,3 +104,9 @@ def test_every_layer_keeps_a_unit():
     assert count_units(prune(model, count=9)) == 2
     with pytest.raises(MidgeError, match="only 9"):
         prune(model, count=10)
+
+
+def test_class_weights_survive():
+    model = Model((4,), parse_layers("8, dense(3, softmax)", 3))
+    model.class_weights = [1.0, 2.0, 5.0]
+    assert prune(model, count=2).class_weights == [1.0, 2.0, 5.0]

@@ -1,6 +1,5 @@
 """Rebuilding a model with some channels of its tensors gone."""
 
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -9,24 +8,23 @@ from midge.layers.base import Layer
 from midge.layers.reshaping import Reshape
 from midge.model import Model
 from midge_desktop.data.dataset import Array
+from midge_desktop.editing import nodes_of, rebuild
 from midge_desktop.pruning.units import mixes_channels
 
 
 def without_units(model: Model, kept: list[Array], means: list[Array]) -> Model:
     """`kept` masks each tensor's last axis. Biases take over the `means` of what goes."""
-    layers = [
-        _cut(layer, kept[layer.inputs[0]], kept[layer.index + 1], means[layer.inputs[0]])
-        for layer in model.layers
-    ]
-    settings = deepcopy(model.settings)
-    return Model(
-        model.input_shape, layers, model.labels, loss=model.loss, seed=model.seed, settings=settings
-    )
+    nodes = nodes_of(model)
+    for node, outputs in zip(nodes[1:], kept[1:], strict=True):
+        source = node.layer.inputs[0]
+        node.changes = _cut(node.layer, kept[source], outputs, means[source])
+    return rebuild(model, nodes)
 
 
-def _cut(layer: Layer, inputs: Array, outputs: Array, mean: Array) -> Any:
+def _cut(layer: Layer, inputs: Array, outputs: Array, mean: Array) -> dict[str, Any]:
+    """The changes to the layer's constructor keywords."""
     if inputs.all() and outputs.all():
-        return layer.clone()
+        return {}
     changes: dict[str, Any] = {}
     if mixes_channels(layer):
         weights = _cut_kernels(layer.weights, inputs, outputs, mean)
@@ -38,7 +36,7 @@ def _cut(layer: Layer, inputs: Array, outputs: Array, mean: Array) -> Any:
         }
     if isinstance(layer, Reshape) and "shape" in layer.options:
         changes["shape"] = (*layer.output_shape[:-1], int(outputs.sum()))
-    return layer.clone(weights=weights, **changes)
+    return changes | {"weights": weights}
 
 
 def _cut_kernels(
