@@ -10,6 +10,7 @@ from midge_desktop.data.dataset import Array
 from midge_desktop.pruning.surgery import without_units
 from midge_desktop.pruning.units import FIXED, find_units
 from midge_desktop.pruning.usefulness import guessed_statistics, measured_statistics, usefulness
+from midge_desktop.quantization.weights import is_quantized
 from midge_desktop.training.batches import as_dataset
 
 
@@ -21,9 +22,7 @@ def prune(
     Inputs `x` (an array or a Dataset) show what the units really do; without them, the weights
     decide. Channels that a residual connection adds together are one unit.
     """
-    if model.input_quant or any(
-        layer.quant or "kernel_scale" in layer.weights for layer in model.layers
-    ):
+    if is_quantized(model):
         raise MidgeError("this model is int8: prune the float model, or run `midge dequantize`")
     units = find_units(model)
     statistics = (
