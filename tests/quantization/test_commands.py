@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from midge import GRU, Dense, Model
+from midge import GRU, Conv2D, Dense, Model, Normalization, Quant
 from midge_desktop import load
 from midge_desktop.cli import main
 from midge_desktop.training import evaluate
@@ -108,3 +108,37 @@ def test_weights_only_needs_no_data_and_can_be_undone(capsys, files):
 def test_mistakes_are_explained(capsys, command, message):
     status, _, err = run(capsys, command)
     assert status == 1 and message in err
+
+
+@pytest.fixture
+def pictures():
+    """A classifier of 6x6 colour pictures, which scales its own pixels."""
+    x = np.random.default_rng(0).integers(0, 256, (200, 6, 6, 3), np.uint8)
+    scaling = Normalization(weights={"mean": [100, 120, 90], "scale": [0.02, 0.01, 0.015]})
+    model = Model((6, 6, 3), [scaling, Conv2D(4, 3, activation="relu"), Dense(3, "softmax")])
+    model.save("pictures.midge")
+    y = model.predict_batch(x.astype(np.float32)).argmax(1)
+    np.savez("pictures.npz", x=x, y=y)
+    np.savez("scaled.npz", x=x / 255, y=y)
+    return x, y
+
+
+def test_pixels_become_the_int8_input(capsys, pictures):
+    command = "quantize pictures.midge pictures.npz -o q.midge --pixels --margin 5 --json"
+    status, report, _ = run(capsys, command)
+    assert (status, report["score"]["before"]) == (0, 1)
+    assert [layer["type"] for layer in report["layers"]] == ["Conv2D", "Dense", "Activation"]
+    (x, y), small = pictures, load("q.midge")
+    assert small.input_quant == Quant(1, -128)
+    outputs = small.predict_batch((x.astype(int) - 128).astype(np.int8))
+    assert outputs.dtype == np.float32
+    assert np.mean(outputs.argmax(1) == y) == report["score"]["after"] >= 0.95
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [("scaled.npz", "0 to 255"), ("pictures.npz --weights-only", "drop --weights-only")],
+)
+def test_pixels_need_unscaled_data_and_int8_arithmetic(capsys, pictures, options, message):
+    status, _, err = run(capsys, f"quantize pictures.midge {options} -o q.midge --pixels")
+    assert status == 1 and message in err and not Path("q.midge").exists()
