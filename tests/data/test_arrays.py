@@ -112,3 +112,13 @@ def test_samples_take_the_models_shape_but_are_never_transposed(tmp_path, shape,
     else:
         with pytest.raises(MidgeError, match=r"shape \(2, 4, 6\)"):
             read(tmp_path / "x.npy", model, labelled=False)
+
+
+@pytest.mark.parametrize(
+    "options", [{"inputs": ["a", "b"]}, {"inputs": ["a"], "label": ["y", "b"]}]
+)
+def test_a_second_named_array_is_not_dropped_in_silence(tmp_path, options):
+    a, b = np.random.default_rng(0).normal(size=(2, 20, 3))
+    np.savez(tmp_path / "two.npz", a=a, b=b, y=np.arange(20) % 2)
+    with pytest.raises(MidgeError, match="join"):
+        read(tmp_path / "two.npz", options=Options(**options))

@@ -84,6 +84,8 @@ def _read_own(arrays: dict[str, Array], request: Request) -> Samples:
 
 def _pick(arrays: dict[str, Array], given: Sequence[str], usual: Sequence[str]) -> Array | None:
     """Take out of `arrays` the one that the user named, or one with a usual name."""
+    if len(given) > 1:
+        raise MidgeError(f"the arrays {list(given)} cannot share a role: name one, or join them")
     if given and given[0] not in arrays:
         raise MidgeError(f"there is no array {given[0]!r}, only {sorted(arrays)}")
     found = given or [key for name in usual for key in arrays if key.lower() == name]
