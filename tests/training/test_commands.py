@@ -74,6 +74,13 @@ def test_labels_stay_text_in_a_spreadsheet_and_a_picture(midge):
     assert set(printed.label) == {"$a^$", "'=1+1", "rest"}
 
 
+def test_two_pictures_need_two_files(midge, table, capsys):
+    table.to_csv("data.csv", index=False)
+    words = "train data.csv -o m.midge --curves same.png --confusion ./same.png"
+    assert main(words.split()) == 1
+    assert "give two files" in capsys.readouterr().err
+
+
 def test_labels_keep_their_joiners(midge, table):
     labels = {"rest": "نمی\u200cرود", "=1+1": "👨\u200d🔧"}
     table.replace(labels).to_csv("data.csv", index=False)

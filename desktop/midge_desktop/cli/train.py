@@ -90,6 +90,8 @@ def _check_outputs(args: Namespace) -> None:
         remedy = ", or --resume to go on training it"
         common.check_new_output(args.output, args.force or args.resume, *args.data, also=remedy)
         _check_format(args.output, args.resume)
+    if args.curves and args.confusion and args.curves.resolve() == args.confusion.resolve():
+        raise MidgeError(f"--curves and --confusion both name {args.curves}: give two files")
     for picture in filter(None, (args.curves, args.confusion)):
         from midge_desktop.training.plots import check_picture_name
 
