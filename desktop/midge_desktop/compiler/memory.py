@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
-from .program import WORD, Buffer, Routine, Step
+from .program import Buffer, Routine, Step, whole_words
 
 _ATTEMPTS = 200
 _SEARCH_PAIRS = 2_000_000  # that all attempts together may look at, which takes about a second
@@ -52,7 +52,7 @@ def plan(routines: Iterable[Routine], *, start: int = 0, outside: Collection[Buf
     persistent = [buffer for buffer in distances if buffer.persistent]
     offsets = {}
     for buffer in persistent:
-        offsets[buffer], start = start, start + _aligned(buffer.size)
+        offsets[buffer], start = start, start + whole_words(buffer.size)
     scratch = {buffer for step in alive for buffer in step.scratches}
     packed = _pack([buffer for buffer in distances if not buffer.persistent], scratch, distances)
     offsets |= {buffer: start + offset for buffer, offset in packed.items()}
@@ -112,14 +112,10 @@ def _first_fit(order: list[Buffer], distances: _Distances) -> dict[Buffer, int]:
         offset = 0
         for low, high in forbidden:
             if low < offset < high:
-                offset = _aligned(high)
+                offset = whole_words(high)
         offsets[buffer] = offset
     return offsets
 
 
 def _extent(offsets: dict[Buffer, int]) -> int:
-    return _aligned(max((offset + buffer.size for buffer, offset in offsets.items()), default=0))
-
-
-def _aligned(size: int) -> int:
-    return size + -size % WORD
+    return whole_words(max((offset + buffer.size for buffer, offset in offsets.items()), default=0))

@@ -18,6 +18,11 @@ Array = NDArray[Any]
 WORD = 4  # every buffer and every constant table is aligned to this many bytes
 
 
+def whole_words(size: int) -> int:
+    """Bytes, rounded up to a multiple of WORD."""
+    return size + -size % WORD
+
+
 @dataclass(eq=False)
 class Buffer:
     """Bytes of the arena. A persistent buffer starts as zeros and keeps its content."""

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..language import F32, I8, I32, Int, Value, Var
-from ..program import WORD, Array, Step, Tensor
+from ..program import WORD, Array, Step, Tensor, whole_words
 from .arithmetic import Arithmetic
 
 _LOADS_AT_ONCE = 4
@@ -100,7 +100,7 @@ class Band:
         twin = twin and misaligned and g.dilation_w == 1
         self.depth += misaligned and not twin and (tile > 1 or g.dilation_w > 1)
         self.pitch = stride * self.depth * size  # bytes from one patch to the next
-        self.size = _whole_words((self.columns * self.depth + lanes - 1) * size)
+        self.size = whole_words((self.columns * self.depth + lanes - 1) * size)
         self.twin = self.size + size if twin else 0  # bytes to the second copy
         self.size += (self.size + WORD) * twin
         packs = arithmetic.target.dsp and lanes == 2
@@ -235,7 +235,3 @@ class Band:
 
 def _padded(array: Array, length: int) -> Array:
     return np.pad(array, ((0, 0), (0, 0), (0, length - array.shape[-1])))
-
-
-def _whole_words(size: int) -> int:
-    return size + -size % WORD

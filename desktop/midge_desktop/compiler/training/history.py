@@ -11,7 +11,7 @@ start of the sequence are zeros: they are run too, but leave neither state nor g
 
 from ..kernels import moving
 from ..language import I8, I32, Int, Value
-from ..program import WORD, Buffer, Step, Tensor
+from ..program import WORD, Buffer, Step, Tensor, whole_words
 from .registers import VERDICT, Registers
 
 
@@ -20,8 +20,8 @@ class History:
 
     def __init__(self, states: list[Buffer], inputs: list[Buffer], depth: int) -> None:
         self.states, self.inputs, self.past = states, inputs, depth - 1
-        self.state_bytes = sum(map(_room, states))
-        self.frame_bytes = self.state_bytes + WORD + sum(map(_room, inputs))
+        self.state_bytes = sum(whole_words(b.size) for b in states)
+        self.frame_bytes = self.state_bytes + WORD + sum(whole_words(b.size) for b in inputs)
         self.ring = Buffer(self.past * self.frame_bytes, persistent=True)
         self.oldest = Buffer(WORD, persistent=True)  # bytes into the ring
         self.frames, self.cursor = Buffer(depth * self.frame_bytes), Buffer(WORD)
@@ -113,7 +113,7 @@ class History:
 
 def taking_back(states: list[Buffer], registers: Registers) -> tuple[Step, Step]:
     """A step to come first and one to come last, by which a refused sample leaves `states`."""
-    note, undo, copy = Step("note"), Step("undo"), Buffer(sum(map(_room, states)))
+    note, undo, copy = Step("note"), Step("undo"), Buffer(sum(whole_words(b.size) for b in states))
     _save(note, states, note.at(copy))
     with undo.when(registers.get(undo, VERDICT).differs(0)):
         _load(undo, states, undo.at(copy))
@@ -123,17 +123,13 @@ def taking_back(states: list[Buffer], registers: Registers) -> tuple[Step, Step]
 def _save(k: Step, buffers: list[Buffer], place: Value) -> None:
     for buffer in buffers:
         _copy(k, k.at(buffer), place, buffer.size)
-        place = place + _room(buffer)
+        place = place + whole_words(buffer.size)
 
 
 def _load(k: Step, buffers: list[Buffer], place: Value) -> None:
     for buffer in buffers:
         _copy(k, place, k.at(buffer), buffer.size)
-        place = place + _room(buffer)
-
-
-def _room(buffer: Buffer) -> int:
-    return buffer.size + -buffer.size % WORD
+        place = place + whole_words(buffer.size)
 
 
 def _copy(k: Step, source: Value, result: Value, size: int) -> None:
