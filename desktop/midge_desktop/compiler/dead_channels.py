@@ -25,7 +25,8 @@ def without_dead_channels(model: Model) -> Model:
         nodes = nodes_of(model)
         zeros = np.zeros((1, *[1] * model.has_state, *model.input_shape), np.int8)
         values = dict(zip(nodes, model.tensors(zeros), strict=True))
-        chains = [chain for node in nodes if (chain := _chain(node, reader_counts(nodes)))]
+        readers = reader_counts(nodes)
+        chains = [chain for node in nodes if (chain := _chain(node, readers))]
         if not sum(_narrow(chain, values[chain[-2]]) for chain in chains):
             break
         model = rebuild(model, nodes)

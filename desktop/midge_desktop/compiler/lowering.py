@@ -1,6 +1,6 @@
 """From a model's layers to the steps that could run them."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -85,7 +85,10 @@ def lower(
     """
     model = without_dead_channels(model)
     layers = model.layers
-    readers = Counter(number for layer in layers for number in layer.inputs)
+    readers: dict[int, list[Layer]] = defaultdict(list)  # of each tensor
+    for layer in layers:
+        for number in layer.inputs:
+            readers[number].append(layer)
     tensors = {0: Tensor.new(model.input_shape, model.input_quant)}
     choices: list[Choice] = []
     for index, layer in enumerate(layers):
@@ -95,8 +98,8 @@ def lower(
         if isinstance(layer, Reshape):
             tensors[index + 1] = Tensor(inputs[0].buffer, layer.output_shape, layer.quant)
             continue
-        followers = [other for other in layers if other.inputs == (index + 1,)]
-        fuses = readers[index + 1] == len(followers) == 1 and _can_fuse(layer, followers[0])
+        followers = readers[index + 1]
+        fuses = len(followers) == 1 and _can_fuse(layer, followers[0])
         fuses = fuses and index not in own and followers[0].index not in own
         pool = followers[0] if fuses else None
         last = pool or layer
