@@ -20,7 +20,8 @@ from midge.graph import check_weights
 from midge.layers.base import Layer
 from midge.layers.dense import Dense
 from midge.layers.reshaping import Permute, Reshape
-from midge_desktop.formats.onnx.parsing import Array, unsupported
+from midge_desktop.formats.errors import unsupported
+from midge_desktop.formats.onnx.parsing import Array
 
 Shape = tuple[int, ...]
 _MAX_WORK = 1 << 26  # elements that all operators read or make at import

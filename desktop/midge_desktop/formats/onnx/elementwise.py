@@ -14,9 +14,10 @@ from midge import MidgeError, activations
 from midge.layers.elementwise import Activation
 from midge.layers.merging import Add, Binary, Multiply, Subtract
 from midge.layers.normalization import BatchNormalization
+from midge_desktop.formats.errors import unsupported
 from midge_desktop.formats.onnx.arithmetic import evaluate
 from midge_desktop.formats.onnx.builder import Builder, Value
-from midge_desktop.formats.onnx.parsing import Array, Operator, dtype_of, unsupported
+from midge_desktop.formats.onnx.parsing import Array, Operator, dtype_of
 
 _MAGNITUDES = np.concatenate([np.geomspace(1e-30, 1e30, 121), np.linspace(0.05, 12.5, 250)])
 _PROBES = np.concatenate([[-1.0, 0.0], _MAGNITUDES, -_MAGNITUDES])

@@ -12,6 +12,7 @@ from midge import MidgeError, checks
 from midge.layers.reshaping import Reshape
 from midge.model import Model
 from midge_desktop.folding import fold
+from midge_desktop.formats.errors import unsupported
 from midge_desktop.formats.onnx import arithmetic, elementwise, operators, recurrent, trimming
 from midge_desktop.formats.onnx.builder import Builder, Frame, Value
 from midge_desktop.formats.onnx.parsing import (
@@ -22,7 +23,6 @@ from midge_desktop.formats.onnx.parsing import (
     damaged,
     dtype_of,
     parse,
-    unsupported,
 )
 
 METADATA_KEY = "midge"  # labels, loss and settings, as JSON

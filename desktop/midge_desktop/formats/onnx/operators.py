@@ -10,9 +10,10 @@ from midge.layers.convolution import Conv1D, Conv2D, DepthwiseConv2D
 from midge.layers.dense import Dense
 from midge.layers.merging import Concatenate, Multiply
 from midge.layers.reshaping import Pad
+from midge_desktop.formats.errors import unsupported
 from midge_desktop.formats.onnx.arithmetic import integers
 from midge_desktop.formats.onnx.builder import Builder, Frame, Stored, Value
-from midge_desktop.formats.onnx.parsing import Array, Operator, unsupported
+from midge_desktop.formats.onnx.parsing import Array, Operator
 
 POOLS = {"MaxPool": "Max", "AveragePool": "Average"}
 REDUCTIONS = {

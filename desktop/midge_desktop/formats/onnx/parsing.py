@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 from midge import MidgeError, checks
+from midge_desktop.formats.errors import unsupported
 
 Array = NDArray[Any]
 MAX_OPERATORS = 8192
@@ -77,10 +78,6 @@ def as_damage(cause: str) -> Iterator[None]:
         raise
     except _MISFITS as error:
         raise damaged(cause) from error
-
-
-def unsupported(what: str) -> MidgeError:
-    return MidgeError(f"{what} is not supported: see docs/converting.md for what is")
 
 
 def dtype_of(code: int) -> np.dtype[Any]:

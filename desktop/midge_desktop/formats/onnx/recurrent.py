@@ -9,9 +9,10 @@ import numpy as np
 from midge import MidgeError, activations
 from midge.layers.recurrent import GRU, LSTM, RNN, Recurrent
 from midge.model import Model
+from midge_desktop.formats.errors import unsupported
 from midge_desktop.formats.onnx.builder import Builder, Value
 from midge_desktop.formats.onnx.operators import weights_of
-from midge_desktop.formats.onnx.parsing import Array, Graph, Operator, unsupported
+from midge_desktop.formats.onnx.parsing import Array, Graph, Operator
 
 # For each of midge's gates, its place among ONNX's.
 GATE_ORDERS = {"RNN": [0], "GRU": [1, 0, 2], "LSTM": [0, 2, 3, 1]}

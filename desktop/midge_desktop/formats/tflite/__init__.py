@@ -7,12 +7,12 @@ import numpy as np
 from midge import MidgeError
 from midge.layers.reshaping import Reshape
 from midge.model import Model
+from midge_desktop.formats.errors import unsupported
 from midge_desktop.formats.tflite import constants, elementwise, rewriting, shaping, windows
 from midge_desktop.formats.tflite.builder import (
     Builder,
     Value,
     quant_of,
-    unsupported,
     unsupported_type,
 )
 from midge_desktop.formats.tflite.flatbuffer import Graph, Operator, Tensor, damaged, parse

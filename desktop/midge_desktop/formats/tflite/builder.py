@@ -12,6 +12,7 @@ from midge import MidgeError, checks
 from midge.graph import check_weights
 from midge.layers.base import Layer, Quant
 from midge.layers.reshaping import Reshape
+from midge_desktop.formats.errors import unsupported
 from midge_desktop.formats.tflite.flatbuffer import MAX_RANK, Operator, Tensor, damaged
 
 MAX_WEIGHTS = 1 << 26  # counted at each use, since operators may share them
@@ -118,10 +119,6 @@ def quant_of(tensor: Tensor) -> Quant | None:
         raise unsupported(f"{tensor.dtype} without one scale and zero point ({tensor.name!r})")
     offset = 128 if tensor.dtype == "uint8" else 0
     return Quant(float(tensor.scales[0]), int(tensor.zero_points[0]) - offset)
-
-
-def unsupported(what: str) -> MidgeError:
-    return MidgeError(f"{what} is not supported: see docs/converting.md for what is")
 
 
 def unsupported_type(tensor: Tensor) -> MidgeError:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from midge_desktop.formats.tflite.builder import Builder, Value, unsupported
+from midge_desktop.formats.errors import unsupported
+from midge_desktop.formats.tflite.builder import Builder, Value
 from midge_desktop.formats.tflite.flatbuffer import Operator, Tensor
 from midge_desktop.formats.tflite.shaping import new_shape
 

@@ -10,12 +10,12 @@ from midge.catalogue import find
 from midge.integer.tables import FIXED_OUTPUTS
 from midge.layers.elementwise import Activation, Dequantize, Quantize
 from midge.layers.merging import Multiply
+from midge_desktop.formats.errors import unsupported
 from midge_desktop.formats.tflite.builder import (
     Builder,
     Shape,
     Value,
     quant_of,
-    unsupported,
     unsupported_type,
 )
 from midge_desktop.formats.tflite.flatbuffer import Operator

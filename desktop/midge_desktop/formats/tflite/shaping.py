@@ -9,7 +9,8 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from midge.layers.elementwise import Quantize
 from midge.layers.merging import Concatenate
 from midge.layers.reshaping import Pad, Permute
-from midge_desktop.formats.tflite.builder import Builder, Shape, Value, quant_of, unsupported
+from midge_desktop.formats.errors import unsupported
+from midge_desktop.formats.tflite.builder import Builder, Shape, Value, quant_of
 from midge_desktop.formats.tflite.elementwise import activated
 from midge_desktop.formats.tflite.flatbuffer import Operator, damaged
 

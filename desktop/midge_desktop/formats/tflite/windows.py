@@ -10,12 +10,12 @@ from midge import MidgeError
 from midge.catalogue import find
 from midge.layers.convolution import Conv1D, Conv2D, DepthwiseConv2D
 from midge.layers.dense import Dense
+from midge_desktop.formats.errors import unsupported
 from midge_desktop.formats.tflite.builder import (
     Builder,
     Shape,
     Value,
     quant_of,
-    unsupported,
     unsupported_type,
 )
 from midge_desktop.formats.tflite.elementwise import activated, fused_activation
