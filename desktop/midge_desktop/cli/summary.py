@@ -8,6 +8,7 @@ from typing import Any
 from midge.layers.base import Layer
 from midge_desktop import formats
 from midge_desktop.data.dataset import column_names
+from midge_desktop.quantization.weights import number_format
 from midge_desktop.text import format_table, printable
 
 _TOTALS = ("parameters", "bytes", "multiply_adds")
@@ -36,13 +37,12 @@ def run(args: Namespace) -> None:
 
 
 def _describe(layer: Layer) -> dict[str, Any]:
-    number_format = "int8 weights" if "kernel_scale" in layer.weights else "float32"
     return {
         "layer": layer.type_name,
         "activation": layer.activation,
         "inputs": layer.inputs,
         "output_shape": layer.output_shape,
-        "type": "int8" if layer.quant else number_format,
+        "type": number_format(layer),
         "frozen": bool(layer.parameters) and not layer.learns,
         "parameters": sum(layer.weights[name].size for name in layer.parameters),
         "bytes": sum(weight.nbytes for weight in layer.weights.values()),

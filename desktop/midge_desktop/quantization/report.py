@@ -10,7 +10,7 @@ from midge.integer.fixed_point import Array
 from midge.model import Model
 from midge_desktop.data.dataset import Dataset
 from midge_desktop.quantization import calibration
-from midge_desktop.quantization.weights import Conversion
+from midge_desktop.quantization.weights import Conversion, number_format
 from midge_desktop.training.batches import usable_steps
 from midge_desktop.training.evaluation import decide, evaluate, predict
 
@@ -76,9 +76,8 @@ def layer_errors(conversion: Conversion, data: Dataset | None) -> list[dict[str,
         for name, weight in original.weights.items():
             if name + "_scale" in layer.weights:
                 kernels.add(weight, layer.float_weight(name))
-        weight_only = "int8 weights" if "kernel_scale" in layer.weights else "float32"
         row = {"index": layer.index, "type": layer.type_name, "activation": layer.activation}
-        row["format"] = "int8" if layer.quant else weight_only
+        row["format"] = number_format(layer)
         rows.append(row | {"weights": kernels.as_dict(), "output": output.as_dict()})
     return rows
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from midge import MidgeError, integer
 from midge.integer.fixed_point import Array
-from midge.layers.base import Quant
+from midge.layers.base import Layer, Quant
 from midge.layers.elementwise import Dequantize, Quantize
 from midge.layers.kernel import KernelLayer
 from midge.model import Model
@@ -68,6 +68,13 @@ def _implied_activation(name: str, quant: Quant) -> str:
     if name not in ("linear", "relu") or quant.zero_point != -128:
         return name
     return "relu6" if math.isclose(255 * quant.scale, 6, rel_tol=1e-6) else "relu"
+
+
+def number_format(layer: Layer) -> str:
+    """How a layer computes, as reports word it."""
+    if layer.quant:
+        return "int8"
+    return "int8 weights" if "kernel_scale" in layer.weights else "float32"
 
 
 def is_quantized(model: Model) -> bool:
