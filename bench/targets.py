@@ -4,7 +4,6 @@ The models and their expected outputs are in ../shared/data/peers.
 """
 
 import json
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,8 @@ from midge_desktop.compiler.targets import TARGETS
 from midge_desktop.emulation import qemu
 from midge_desktop.text import format_table
 
-PEERS = Path(__file__).resolve().parents[2] / "shared" / "data" / "peers"
+from .inference import PEERS
+
 WORKLOADS = {
     "kws_ref_model": "keyword spotting",
     "pretrainedResnet_quant": "ResNet-8",
